@@ -1,0 +1,6 @@
+_target_: mia.attacks.lira_offline.OfflineLira
+n_shadows: 8
+variance: pooled  # or per_record
+centre: mean  # or median
+signal: hinge  # or log_odds
+two_sided: false

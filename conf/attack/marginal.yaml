@@ -1,0 +1,2 @@
+_target_: mia.attacks.marginal.Marginal
+signal: hinge  # or log_odds

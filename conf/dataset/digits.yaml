@@ -1,0 +1,1 @@
+_target_: mia.data.digits.Digits

@@ -1,0 +1,9 @@
+defaults:
+  - override /target: catboost
+  - override /regressor: catboost
+
+_target_: mia.data.openml.OpenML
+task_id: 361057
+path: null  # a prepared table with the label last; replaces the task
+url: https://www.openml.org/api/v1/xml
+timeout: 600.0

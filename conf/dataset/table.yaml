@@ -1,0 +1,11 @@
+defaults:
+  - override /target: catboost
+  - override /regressor: catboost
+
+_target_: mia.data.table.Table
+path: ???
+label: ???
+drop: []
+categorical: []
+decimal: auto  # or point, comma
+encoding: utf-8-sig

@@ -1,0 +1,3 @@
+_target_: mia.data.shokri.Texas100
+path: null
+url: https://github.com/privacytrustlab/datasets/raw/master

@@ -1,0 +1,1 @@
+# Results stay on this machine.

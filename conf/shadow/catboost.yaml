@@ -1,0 +1,2 @@
+defaults:
+  - /target/catboost@_here_

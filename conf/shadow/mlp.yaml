@@ -1,0 +1,2 @@
+defaults:
+  - /target/mlp@_here_

@@ -1,0 +1,2 @@
+defaults:
+  - /target/random_forest@_here_

@@ -1,0 +1,1 @@
+# The target's own recipe, after its search if it has one.

@@ -1,0 +1,3 @@
+_target_: mia.models.hardware.Hardware
+accelerator: cpu
+threads: null  # null: every core

@@ -1,0 +1,3 @@
+_target_: mia.models.hardware.Hardware
+accelerator: gpu
+threads: null  # null: every core

@@ -1,0 +1,1 @@
+"""Measure how much a model reveals about who was in its training data."""

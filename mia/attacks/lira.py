@@ -1,0 +1,38 @@
+from typing import ClassVar
+
+import numpy as np
+
+from mia.arrays import Floats
+from mia.attacks.attacker import Attacker
+from mia.attacks.reference import ReferenceAttack, Side
+from mia.settings import settings
+
+
+@settings
+class Lira(ReferenceAttack):
+    """Online LiRA (Carlini et al. 2022, arXiv:2112.03570, Alg. 1).
+
+        score = log N(s; mu_in, sigma_in) - log N(s; mu_out, sigma_out)
+
+    s is the target's signal; mu and sigma describe it under shadows that saw the record
+    and under shadows that did not.
+    """
+
+    name: ClassVar[str] = "lira"
+
+    def shadows_needed(self, group_size: int) -> int:
+        return group_size * (1 if self.variance == "pooled" else 2)
+
+    def score(self, attacker: Attacker) -> Floats:
+        signal = attacker.signal(attacker.candidates, self.signal)
+        shadows = attacker.shadows(self.n_shadows)
+        inside, outside = self.sides(shadows, attacker.candidates, True, False)
+        # One shadow a side leaves no residual. Any spread common to both then ranks alike.
+        fallback = outside.pooled_std or 1.0
+
+        def log_density(side: Side) -> Floats:
+            pooled = self.variance == "pooled"
+            std = (side.pooled_std or fallback) if pooled else side.per_record_std
+            return -np.log(std) - ((signal - side.centre) / std) ** 2 / 2
+
+        return log_density(inside) - log_density(outside)

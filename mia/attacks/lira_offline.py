@@ -1,0 +1,55 @@
+from typing import ClassVar
+
+import numpy as np
+
+from mia.arrays import Floats
+from mia.attacks.attacker import Attacker
+from mia.attacks.base import Assessment, ThresholdedScores
+from mia.attacks.reference import ReferenceAttack, Side
+from mia.attacks.signals import SignalName
+from mia.data.records import Records
+from mia.models.families import normal_quantile
+from mia.settings import settings
+
+
+@settings
+class OfflineLira(ReferenceAttack):
+    """Offline LiRA (Carlini et al. 2022, arXiv:2112.03570, Eq. 4).
+
+        z = (s - mu_out) / sigma_out
+
+    It reads only the shadows that never saw the record. Eq. 4 is Phi(z): we return z, as Phi
+    rounds to 1 in the tail that audits read.
+    """
+
+    signal: SignalName = "hinge"  # so that its pinball loss compares with the other attacks'
+    two_sided: bool = False  # -log N(s; mu_out, sigma_out), as in the authors' code
+
+    name: ClassVar[str] = "lira_offline"
+
+    def shadows_needed(self, group_size: int) -> int:
+        if self.variance == "pooled":
+            return 2
+        return 4 if group_size == 2 else 3  # for two OUT shadows per record
+
+    def score(self, attacker: Attacker) -> Floats | ThresholdedScores:
+        shadows = attacker.shadows(self.n_shadows)
+        [candidates] = self.sides(shadows, attacker.candidates, False)
+        [held_out] = self.sides(shadows, attacker.held_out, False)
+        # A single pair leaves the candidates no residual, but held-out records are OUT of both.
+        pooled_std = candidates.pooled_std or held_out.pooled_std
+
+        def std_of(side: Side) -> Floats:
+            if self.variance == "pooled":
+                return np.full_like(side.centre, pooled_std)
+            return side.per_record_std
+
+        def assess(records: Records, side: Side) -> Assessment:
+            signal, std = attacker.signal(records, self.signal), std_of(side)
+            thresholds = side.centre[:, None] + std[:, None] * normal_quantile(attacker.fpr)
+            return Assessment((signal - side.centre) / std, signal, thresholds)
+
+        assessed = assess(attacker.candidates, candidates)
+        if self.two_sided:
+            return assessed.scores**2 / 2 + np.log(std_of(candidates))
+        return ThresholdedScores(assessed, assess(attacker.held_out, held_out))

@@ -1,0 +1,66 @@
+"""What the quantile and Gaussian attacks share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+from mia.arrays import Floats
+from mia.attacks.attacker import Attacker
+from mia.attacks.base import Assessment, ThresholdedScores
+from mia.attacks.signals import SignalName
+from mia.data.records import Records
+from mia.errors import InputError
+from mia.models.base import Tunable
+from mia.models.boosting import CatBoostRegressor
+from mia.models.families import Family
+from mia.models.regression import FittedRegressor, RegressionTask, Regressor
+from mia.settings import Fraction, Natural, settings
+
+
+@settings
+class RegressionAttack(ABC):
+    """Learn from public records how a non-member's signal is distributed, given the record.
+
+    The score is the signal's place in that distribution, as a normal quantile.
+    """
+
+    regressor: Regressor = CatBoostRegressor()
+    use_label: bool = True  # q(x, y); False gives the paper's q(x)
+    search_trials: Natural = 0
+    validation: Fraction = 0.2  # of the public records, for early stopping and search
+    signal: SignalName = "hinge"
+
+    def __post_init__(self) -> None:
+        if self.search_trials and not isinstance(self.regressor, Tunable):
+            raise InputError("This regressor has no `suggest` method. Set attack.search_trials=0.")
+
+    @property
+    @abstractmethod
+    def family(self) -> Family: ...
+
+    def predictor(
+        self, fitted: FittedRegressor, task: RegressionTask
+    ) -> Callable[[Records], Floats]:
+        """The function that gives the family's outputs for some records."""
+        return fitted.predict
+
+    def score(self, attacker: Attacker) -> ThresholdedScores:
+        public = attacker.public
+        signal = attacker.signal(public, self.signal)
+        n_validation = min(max(round(self.validation * len(public)), 1), len(public) - 2)
+        train, validation = slice(n_validation, None), slice(n_validation)
+        task = RegressionTask(
+            public.take(train),
+            signal[train],
+            public.take(validation),
+            signal[validation],
+            self.family,
+            self.use_label,
+        )
+        predict = self.predictor(attacker.regress(self.regressor, task, self.search_trials), task)
+
+        def assess(records: Records) -> Assessment:
+            signal, outputs = attacker.signal(records, self.signal), predict(records)
+            thresholds = self.family.thresholds(outputs, attacker.fpr)
+            return Assessment(self.family.z_scores(outputs, signal), signal, thresholds)
+
+        return ThresholdedScores.of(attacker, assess)

@@ -1,0 +1,34 @@
+"""How confident a model is of a record's label, from its logits, in float64."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+from scipy import special
+
+from mia.arrays import Floats, Ints
+
+SignalName = Literal["hinge", "log_odds"]
+
+
+def hinge(logits: Floats, labels: Ints) -> Floats:
+    """z_y - max_{j != y} z_j."""
+    own, others = _own_and_others(logits, labels)
+    return own - others.max(axis=1)
+
+
+def log_odds(logits: Floats, labels: Ints) -> Floats:
+    """log p_y - log(1 - p_y), without forming 1 - p_y, which rounds to 0 when it matters."""
+    own, others = _own_and_others(logits, labels)
+    return own - special.logsumexp(others, axis=1)
+
+
+SIGNALS: dict[SignalName, Callable[[Floats, Ints], Floats]] = {"hinge": hinge, "log_odds": log_odds}
+
+
+def _own_and_others(logits: Floats, labels: Ints) -> tuple[Floats, Floats]:
+    others = np.array(logits, dtype=np.float64)
+    rows = np.arange(len(labels))
+    own = others[rows, labels]
+    others[rows, labels] = -np.inf
+    return own, others

@@ -1,0 +1,24 @@
+"""The `mia` command."""
+
+import sys
+
+import typer
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
+
+
+@app.callback()
+def mia() -> None:
+    """Measure how much a model reveals about who was in its training data."""
+
+
+@app.command(
+    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+    add_help_option=False,  # Hydra's help lists the settings
+)
+def run(context: typer.Context) -> None:
+    """Run an experiment, as in: mia run dataset=location attack=lira"""
+    from mia.hydra_app import main
+
+    sys.argv = ["mia run", *context.args]
+    main()

@@ -1,0 +1,1 @@
+"""Records, their split into roles, and one file per source."""

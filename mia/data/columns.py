@@ -1,0 +1,142 @@
+"""Decide what a table's columns hold: numbers, dates or categories."""
+
+import re
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from mia.errors import InputError
+
+DecimalMark = Literal[".", ","]
+
+MAX_CLASSES = 1000
+
+_MISSING = ["", "?", "na", "n/a", "#n/a", "nan", "null"]
+_MISSING_NUMBER = ["-", "--", ".", "none"]  # in a text column these may be real values
+_MOSTLY = 0.8  # a column with this share of numbers is taken to be meant as numbers
+_SPACES = " '\u00a0\u202f"  # group thousands under either decimal mark
+_UNIT = r"^(-?)[$€£] ?|[ \xa0]?[%$€£]$"
+_ISO_DATE = r"\d{4}-\d\d-\d\d([ t]\d\d:\d\d\S*)?"
+_OTHER_DATE = r"(\d\d?[/.-](\d\d?|[a-z]{3})[/.-](\d\d|\d{4})|\d{4}[/.]\d\d?[/.]\d\d?)( .*)?"
+
+
+def tidy_text(column: pd.Series) -> pd.Series:
+    """Text without regard to case or padding, and NaN where it says that it is missing."""
+    text = column.astype("str").str.strip().str.lower()
+    return text.mask(text.isin(_MISSING))
+
+
+def as_categories(column: pd.Series) -> pd.Series:
+    return tidy_text(column).astype("category")
+
+
+def from_typed(column: pd.Series) -> pd.Series:
+    """A column whose type its file records, as float64 or categories."""
+    kind = pd.api.types.infer_dtype(column)
+    if kind in ("string", "categorical", "empty"):
+        return as_categories(column)
+    if kind in ("date", "datetime", "datetime64"):
+        return _seconds(pd.to_datetime(column, utc=True))
+    if kind in ("timedelta", "timedelta64"):
+        return pd.to_timedelta(column).dt.total_seconds()
+    if kind not in ("boolean", "decimal", "floating", "integer", "mixed-integer-float"):
+        raise InputError(
+            f"Column '{column.name}' holds neither numbers, text nor dates. Add it to dataset.drop."
+        )
+    return _finite(column.astype("float64"))
+
+
+def from_text(column: pd.Series, decimal: DecimalMark) -> pd.Series:
+    """A column of text cells, as float64 if they are numbers, truth values or dates."""
+    categories = as_categories(column)
+    spellings = categories.cat.categories.to_series()  # each is parsed once
+    if spellings.isin(["true", "false"]).all():
+        values = (spellings == "true").astype("float64")
+    elif spellings.str.fullmatch(_ISO_DATE).any():
+        values = _seconds(pd.to_datetime(spellings, format="ISO8601", utc=True, errors="coerce"))
+    else:
+        values = _numbers(spellings, decimal)
+    codes = categories.cat.codes.to_numpy()
+    parsed = pd.Series(np.append(values, np.nan)[codes], name=column.name)
+    given = categories.notna() & ~categories.isin(_MISSING_NUMBER)
+    stray = given & parsed.isna()
+    if not stray.any() and (given.any() or spellings.empty):
+        return _finite(parsed)
+    if stray.sum() < (1 - _MOSTLY) * given.sum():
+        _refuse(column, stray, "is not like the numbers or dates around it. Correct or empty it")
+    if spellings.str.fullmatch(_OTHER_DATE).mean() > _MOSTLY:
+        _refuse(column, stray, "is a date whose day and month are unclear. Write YYYY-MM-DD")
+    return categories
+
+
+def decimal_mark(cells: pd.DataFrame) -> DecimalMark:
+    """The decimal mark of a file, judged from the numbers that only one mark explains."""
+    with_comma = [name for name in cells if cells[name].str.contains(",", regex=False).any()]
+    if not with_comma:
+        return "."
+    examples: dict[str, str] = {}
+    for name in cells:
+        spellings = pd.Series(tidy_text(cells[name]).dropna().unique(), dtype="str")
+        point, comma = _numbers(spellings, ".").notna(), _numbers(spellings, ",").notna()
+        if (point | comma).mean() < _MOSTLY:
+            continue
+        either = point & comma & spellings.str.contains(",", regex=False)
+        for mark, cases in {".": point & ~comma, ",": comma & ~point, "either": either}.items():
+            if cases.any():
+                examples[mark] = f"'{spellings[cases].iloc[0]}' in column '{name}'"
+    if examples.keys() >= {".", ","} or examples.keys() == {"either"}:
+        raise InputError(
+            f"The decimal mark is unclear from {' and '.join(examples.values())}. "
+            "Set dataset.decimal=point or dataset.decimal=comma."
+        )
+    return "," if "," in examples else "."
+
+
+def labels_of(column: pd.Series, decimal: DecimalMark) -> pd.Series:
+    """Class labels. 'Yes' is 'yes', and '1.0' is '1'."""
+    labels = column if pd.api.types.is_any_real_numeric_dtype(column) else tidy_text(column)
+    if labels.isna().any():
+        raise InputError(
+            f"The label '{column.name}' is missing in {labels.isna().sum():,} rows, first in data "
+            f"row {labels.isna().argmax() + 1}. Fill in or remove those rows."
+        )
+    if labels.dtype == "str" and (numbers := _numbers(labels, decimal)).notna().all():
+        labels = numbers
+    n_classes = labels.nunique()
+    if not 2 <= n_classes <= min(MAX_CLASSES, max(len(labels) // 4, 2)):
+        raise InputError(
+            f"The label '{column.name}' has {n_classes:,} distinct values in {len(labels):,} rows. "
+            f"A classifier needs 2 to {MAX_CLASSES:,} classes, with 4 rows each on average. "
+            "Choose another column or group the values."
+        )
+    return labels.convert_dtypes()
+
+
+def _numbers(text: pd.Series, decimal: DecimalMark) -> pd.Series:
+    """Each cell as a number, NaN if it is none."""
+    group = f"[{'.' if decimal == ',' else ','}{_SPACES}]"
+    mark = re.escape(decimal)
+    whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d{{3}})+)"
+    number = rf"[+-]?(({whole}({mark}\d*)?|{mark}\d+)(e[+-]?\d+)?|inf|infinity)"
+    text = text.str.replace("\u2212", "-").str.replace(_UNIT, r"\1", regex=True)
+    text = text.where(text.str.fullmatch(number))
+    return text.str.replace(group, "", regex=True).str.replace(",", ".").astype("float64")
+
+
+def _seconds(dates: pd.Series) -> pd.Series:
+    return (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+
+
+def _finite(numbers: pd.Series) -> pd.Series:
+    if (huge := numbers.abs() > np.finfo(np.float32).max).any():
+        _refuse(numbers, huge, "is infinite or too large for a model. Correct or empty it")
+    return numbers
+
+
+def _refuse(column: pd.Series, bad: pd.Series, problem: str) -> None:
+    row = int(bad.argmax())
+    raise InputError(
+        f"'{column.iloc[row]}' in column '{column.name}', data row {row + 1}, {problem}, or add "
+        "the column to dataset.categorical or dataset.drop."
+    )

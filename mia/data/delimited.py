@@ -1,0 +1,115 @@
+"""Find the table in a delimited text file, as people and spreadsheets save them."""
+
+import csv
+import io
+from collections import Counter
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from mia.errors import InputError
+
+_SEPARATORS = ",;\t|"
+_LINES_SAMPLED = 200
+
+
+class _Layout(NamedTuple):
+    agreeing_rows: int  # first, so that the separator that explains the most rows is the largest
+    width: int
+    separator: str
+    header: list[str]
+    header_end: int  # lines up to and including the header
+
+
+def read_cells(path: Path, encoding: str) -> pd.DataFrame:
+    """The cells under the header as trimmed text, without empty rows and unnamed filler columns."""
+    try:
+        layout = _find_layout(path, encoding)
+        cells = _read_rows(path, encoding, layout)
+    except UnicodeError as error:
+        raise InputError(
+            f"{path} is not {encoding} text. Save it as 'CSV UTF-8', or name its encoding, as in "
+            "dataset.encoding=cp1252 or dataset.encoding=utf-16."
+        ) from error
+    cells = cells.apply(lambda column: column.str.strip())
+    cells = cells[(cells != "").any(axis=1)].reset_index(drop=True)
+    for position, name in enumerate(layout.header):
+        is_row_index = position == 0 and not name and cells[0].is_unique
+        if not name and not is_row_index and (cells[position] != "").any():
+            raise InputError(f"Column {position + 1} of {path} has values but no name. Name it.")
+    named = {position: name for position, name in enumerate(layout.header) if name}
+    return cells[list(named)].set_axis(list(named.values()), axis=1)
+
+
+def _find_layout(path: Path, encoding: str) -> _Layout:
+    with io.TextIOWrapper(pa.input_stream(path), encoding, newline="") as text:
+        lines = list(islice(text, _LINES_SAMPLED))
+    layouts = [layout for mark in _SEPARATORS if (layout := _layout_with(mark, lines))]
+    if not layouts:
+        raise InputError(
+            f"{path} holds no table. It needs a header and rows below it, with columns separated "
+            "by commas, semicolons, tabs or bars."
+        )
+    return max(layouts)
+
+
+def _layout_with(separator: str, lines: list[str]) -> _Layout | None:
+    reader = csv.reader(lines, delimiter=separator)
+    try:
+        rows = [([cell.strip() for cell in row], reader.line_num) for row in reader]
+    except csv.Error:
+        return None
+    rows = [(row, end) for row, end in rows if any(row)]
+    widths = Counter(len(row) for row, _ in rows if len(row) > 1)
+    if not widths:
+        return None
+    width, agreeing = widths.most_common(1)[0]
+    rows = [(row, end) for row, end in rows if len(row) == width]
+    # A title fills fewer cells than the header, which names all columns but perhaps an index.
+    fullest = max(sum(map(bool, row)) for row, _ in rows)
+    for row, end in rows[:-1]:
+        if sum(map(bool, row)) >= max(fullest - (not row[0]), 2):
+            return _Layout(agreeing, width, separator, row, end)
+    return None
+
+
+def _read_rows(path: Path, encoding: str, layout: _Layout) -> pd.DataFrame:
+    ragged = []
+
+    def skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
+        if not row.text.replace(layout.separator, "").strip():
+            return "skip"
+        ragged.append(row)
+        return "error"
+
+    names = [str(position) for position in range(layout.width)]
+    try:
+        table = pyarrow.csv.read_csv(
+            path,
+            # Row numbers in errors need a single thread.
+            pyarrow.csv.ReadOptions(
+                column_names=names,
+                skip_rows=layout.header_end,
+                encoding=encoding,
+                use_threads=False,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=layout.separator,
+                newlines_in_values=True,
+                invalid_row_handler=skip_if_blank,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid as error:
+        if not ragged:
+            raise
+        raise InputError(
+            f"Row {ragged[0].number} of {path} has {ragged[0].actual_columns} cells and the header "
+            f"has {layout.width}. Complete or remove that row, and quote text that contains "
+            f"{layout.separator!r}."
+        ) from error
+    return table.to_pandas().set_axis(range(layout.width), axis=1)

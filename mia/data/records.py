@@ -1,0 +1,102 @@
+"""Labelled records, and what a source of them must offer."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias, runtime_checkable
+
+import numpy as np
+import pandas as pd
+
+from mia.arrays import Ints
+from mia.errors import InputError
+
+# A matrix of numbers, or a frame whose columns hold numbers or pandas categories.
+Features: TypeAlias = np.ndarray | pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False)
+class Records:
+    features: Features
+    labels: Ints  # indices into `classes`
+    ids: Ints  # stay with their rows through `take`
+    classes: tuple[str, ...]  # those of the whole dataset, present here or not
+
+    @classmethod
+    def from_labels(cls, features: Features, labels: Any) -> "Records":
+        """Number the rows in their order and the classes in sorted order."""
+        if len(features) != len(labels):
+            raise InputError(f"There are {len(features):,} rows but {len(labels):,} labels.")
+        codes, classes = pd.factorize(pd.Series(labels), sort=True)
+        if len(classes) < 2 or (codes < 0).any():
+            raise InputError("Every record needs a label, and the labels need two classes or more.")
+        return cls(features, codes, np.arange(len(codes)), tuple(map(str, classes)))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Records"]) -> "Records":
+        blocks = [part.features for part in parts]
+        is_frame = isinstance(blocks[0], pd.DataFrame)
+        return cls(
+            pd.concat(blocks, ignore_index=True) if is_frame else np.concatenate(blocks),
+            np.concatenate([part.labels for part in parts]),
+            np.concatenate([part.ids for part in parts]),
+            parts[0].classes,
+        )
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, rows: Ints | slice) -> "Records":
+        if isinstance(self.features, pd.DataFrame):
+            # The old index would tell an attack where each row came from.
+            features = self.features.iloc[rows].reset_index(drop=True)
+        else:
+            features = self.features[rows]
+        return Records(features, self.labels[rows], self.ids[rows], self.classes)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of all that a model can see: features, labels, their order, the classes."""
+        parts: list[Any] = [len(self.classes), self.labels.astype(np.int64)]
+        if not isinstance(self.features, pd.DataFrame):
+            return digest(*parts, self.features)
+        for _, column in self.features.items():
+            if is_categorical(column):
+                parts += [column.cat.categories.tolist(), column.cat.codes.to_numpy(np.int64)]
+            else:
+                parts.append(column.to_numpy())
+        return digest(*parts)
+
+    def row_hashes(self) -> Ints:
+        """Equal for rows with the same features and label, within this process."""
+        if isinstance(self.features, pd.DataFrame):
+            rows = pd.util.hash_pandas_object(self.features, index=False).to_numpy().view(np.int64)
+        else:
+            rows = np.array([hash(row.tobytes()) for row in self.features], dtype=np.int64)
+        return rows + self.labels
+
+
+@runtime_checkable
+class Dataset(Protocol):
+    def load(self, data_dir: Path) -> Records:
+        """Read the records, from `data_dir/<dataset name>/` if they are kept in files."""
+
+
+def is_categorical(column: pd.Series) -> bool:
+    return isinstance(column.dtype, pd.CategoricalDtype)
+
+
+def digest(*parts: Any) -> str:
+    """SHA-256 of arrays, by type, shape and content, and of plain values."""
+    sha = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            if part.dtype.hasobject:  # the bytes would be addresses
+                raise InputError("Features must be numbers or pandas categories, not objects.")
+            sha.update(f"{part.dtype.str}{part.shape}".encode())
+            sha.update(np.ascontiguousarray(part).data)
+        else:
+            sha.update(f"{part!r};".encode())
+    return sha.hexdigest()

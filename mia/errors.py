@@ -1,0 +1,13 @@
+"""Errors whose message is all that a user needs to see."""
+
+
+class MiaError(Exception):
+    """A failure with a known cause."""
+
+    exit_status = 3
+
+
+class InputError(MiaError):
+    """Bad data or config. The message names the cause and the fix."""
+
+    exit_status = 2

@@ -1,0 +1,1 @@
+"""Trains and queries models through the cache."""

@@ -1,0 +1,118 @@
+"""A store of folders that many processes can share.
+
+An entry is `<root>/v<format>/<kind>/<key>/`. Its `entry.json` lists the other files with their
+SHA-256. It is written beside its place under a lock, then renamed into it.
+"""
+
+import hashlib
+import json
+import shutil
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from mia import progress
+from mia.errors import InputError
+
+FORMAT = 1
+
+Key = Mapping[str, Any]  # JSON data that covers everything that changes the entry
+Save = Callable[[Path], object]
+
+_MANIFEST = "entry.json"
+_PRIVATE_FOLDER, _PRIVATE_FILE = 0o700, 0o600
+
+
+@dataclass(frozen=True)
+class Entry:
+    folder: Path
+    digest: str  # of the content: what is derived from an entry is keyed by this
+    seconds: float  # what it took to compute
+    fresh: bool  # computed just now, not found
+
+
+class Cache:
+    def __init__(self, root: Path) -> None:
+        self._root = root / f"v{FORMAT}"
+        try:
+            self._root.mkdir(_PRIVATE_FOLDER, parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(
+                f"Cannot keep the cache in {root} ({error.strerror}). Choose another cache_dir."
+            ) from error
+
+    def get(self, kind: str, key: Key, compute: Callable[[], Save]) -> Entry:
+        return self.get_many(kind, [key], lambda: [compute()])[0]
+
+    def get_many(
+        self, kind: str, keys: Sequence[Key], compute: Callable[[], Sequence[Save]]
+    ) -> list[Entry]:
+        """Entries that one computation gives together. It runs if any is missing or damaged."""
+        folders = [self._root / kind / _hash(key) for key in keys]
+        found = {folder: _read(folder) for folder in folders}
+        if missing := [folder for folder in folders if found[folder] is None]:
+            (self._root / kind).mkdir(_PRIVATE_FOLDER, exist_ok=True)
+            with ExitStack() as locks:
+                for folder in sorted(missing):  # one order for all, so no deadlock
+                    _lock(folder, locks)
+                    found[folder] = _read(folder)  # the lock's last holder may have written it
+                if missing := [folder for folder in missing if found[folder] is None]:
+                    start = time.perf_counter()
+                    saves = compute()
+                    seconds = (time.perf_counter() - start) / len(keys)
+                    for folder, key, save in zip(folders, keys, saves, strict=True):
+                        if folder in missing:
+                            found[folder] = _write(folder, key, save, seconds)
+        return [entry for folder in folders if (entry := found[folder])]
+
+
+def _lock(folder: Path, held: ExitStack) -> None:
+    lock = FileLock(folder.with_suffix(".lock"), mode=_PRIVATE_FILE)
+    try:
+        held.enter_context(lock.acquire(blocking=False))
+    except Timeout:
+        with progress.task("Waiting for another run that is computing the same"):
+            held.enter_context(lock.acquire())
+
+
+def _read(folder: Path) -> Entry | None:
+    try:
+        manifest = json.loads((folder / _MANIFEST).read_text())
+        files = manifest["files"]
+        if manifest["format"] == FORMAT and files and files == _checksums(folder, list(files)):
+            return Entry(folder, _hash(files), float(manifest["seconds"]), fresh=False)
+    except (OSError, ValueError, KeyError, TypeError):
+        pass
+    return None
+
+
+def _write(folder: Path, key: Key, save: Save, seconds: float) -> Entry:
+    partial = folder.with_suffix(".partial")
+    shutil.rmtree(partial, ignore_errors=True)  # left by a writer that was killed
+    partial.mkdir(_PRIVATE_FOLDER)
+    save(partial)
+    files = _checksums(partial, [file.name for file in partial.iterdir()])
+    manifest = {"format": FORMAT, "key": key, "seconds": seconds, "files": files}
+    (partial / _MANIFEST).write_text(json.dumps(manifest, indent=1, sort_keys=True))
+    for file in partial.iterdir():
+        file.chmod(_PRIVATE_FILE)
+    shutil.rmtree(folder, ignore_errors=True)  # a damaged entry
+    partial.rename(folder)
+    return Entry(folder, _hash(files), seconds, fresh=True)
+
+
+def _checksums(folder: Path, names: Sequence[str]) -> dict[str, str]:
+    checksums = {}
+    for name in names:
+        with (folder / name).open("rb") as file:
+            checksums[name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return checksums
+
+
+def _hash(data: Key) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:32]

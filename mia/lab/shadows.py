@@ -1,0 +1,96 @@
+"""The one pool of shadow models that all attacks share."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from mia import progress
+from mia.arrays import Floats, Ints, Mask
+from mia.data.records import Records, digest
+from mia.lab.lab import Job, Lab, LabModel
+from mia.models.base import Learner, StackLearner
+from mia.seeds import derive_rng, derive_seed
+
+SIZE_TOLERANCE = 0.05  # shadows this close to the target's size count as matching it
+
+
+@dataclass(frozen=True)
+class ShadowPlan:
+    """Which records each shadow trains on.
+
+    The pool is the candidates, topped up with public records. Shadows come in groups that
+    share it out between them: complementary pairs, unless the candidates need larger groups.
+    """
+
+    candidates: Records
+    public: Records
+    target_size: int
+    seed: int
+
+    @property
+    def group_size(self) -> int:
+        return max(2, math.ceil(len(self.candidates) / (self.target_size * (1 + SIZE_TOLERANCE))))
+
+    @property
+    def shadow_size(self) -> int:
+        return math.ceil(len(self.pool) / self.group_size)
+
+    @cached_property
+    def pool(self) -> Records:
+        shortfall = max(self.group_size * self.target_size - len(self.candidates), 0)
+        return Records.concatenate([self.candidates, self.public.take(slice(shortfall))])
+
+    def rows(self, index: int) -> Ints:
+        """The rows of the pool for shadow `index`, whatever the number of shadows."""
+        group, place = divmod(index, self.group_size)
+        order = derive_rng(self.seed, "group", group).permutation(len(self.pool))
+        # Where the pool does not divide evenly, the last shadow wraps around to the first rows.
+        return np.sort(np.resize(order, (self.group_size, self.shadow_size))[place])
+
+    def job(self, index: int) -> Job:
+        rows = self.rows(index)
+        return Job(
+            f"shadow {index}",
+            digest(self.pool.fingerprint, rows),
+            partial(self.pool.take, rows),
+            derive_seed(self.seed, "model", index),
+        )
+
+
+@dataclass(frozen=True)
+class Shadows:
+    plan: ShadowPlan
+    models: list[LabModel]
+
+    def trained_on(self, records: Records) -> Mask:
+        """(shadows, records): whether each shadow saw each record."""
+        ids = self.plan.pool.ids
+        return np.stack(
+            [np.isin(records.ids, ids[self.plan.rows(index)]) for index in range(len(self.models))]
+        )
+
+    def signals(self, records: Records, signal: Callable[[Floats, Ints], Floats]) -> Floats:
+        """(shadows, records): `signal(logits, labels)` under each shadow."""
+        signals = np.empty((len(self.models), len(records)))
+        with progress.task("Querying the shadows", len(self.models), announce=False) as advance:
+            for row, model in zip(signals, self.models, strict=True):
+                row[:] = signal(model.logits(records), records.labels)
+                advance(1)
+        return signals
+
+
+def train_shadows(lab: Lab, learner: Learner, plan: ShadowPlan, count: int) -> Shadows:
+    # Always whole stacks of the same shadows. The rounding of a stacked product depends on the
+    # stack's shape, and a shadow must not depend on how many were asked for.
+    width = learner.stack_size if isinstance(learner, StackLearner) else 1
+    models: list[LabModel] = []
+    with progress.task("Preparing the shadows", count) as advance:
+        for start in range(0, count, width):
+            keep = min(width, count - start)
+            jobs = [plan.job(index) for index in range(start, start + width)]
+            models += lab.fit_together(learner, jobs, keep)
+            advance(keep)
+    return Shadows(plan, models)

@@ -1,0 +1,47 @@
+"""What a recipe and a model must offer, and what they may offer in addition."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
+
+from mia.arrays import Floats
+from mia.data.records import Records
+
+Curves = dict[str, list[float]]  # one value per epoch or tree, by the name of the loss
+
+
+class Model(Protocol):
+    def logits(self, records: Records) -> Floats:
+        """One row per record and one column per class. Two classes may share one column."""
+
+
+@runtime_checkable
+class Learner(Protocol):
+    def fit(self, records: Records, seed: int) -> Model: ...
+
+
+@runtime_checkable
+class StackLearner(Protocol):
+    """A learner that is faster at several models of one size than at each alone."""
+
+    @property
+    def stack_size(self) -> int: ...
+
+    def fit_stack(self, datasets: Sequence[Records], seeds: Sequence[int]) -> Sequence[Model]: ...
+
+
+@runtime_checkable
+class Storable(Protocol):
+    """A recipe whose models can be cached: they have `save(folder)`, and it reads them back."""
+
+    @property
+    def version(self) -> int:
+        """Raised whenever a change to the training code changes its models."""
+
+    def load(self, folder: Path) -> Any: ...
+
+
+@runtime_checkable
+class Tunable(Protocol):
+    def suggest(self, trial: Any) -> dict[str, Any]:
+        """Values for some of the recipe's fields, drawn through an Optuna trial."""

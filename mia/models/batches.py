@@ -1,0 +1,21 @@
+"""Queries in batches, so that memory does not grow with the number of records."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mia import progress
+from mia.arrays import Floats
+from mia.data.records import Records
+
+_CELLS_PER_BATCH = 1 << 21
+
+
+def in_batches(query: Callable[[Records], Floats], records: Records) -> Floats:
+    size = max(_CELLS_PER_BATCH // max(records.features.shape[1], 32), 1)
+    outputs = []
+    with progress.task("Querying", len(records), announce=False) as advance:
+        for start in range(0, len(records), size):
+            outputs.append(np.asarray(query(records.take(slice(start, start + size)))))
+            advance(len(outputs[-1]))
+    return np.concatenate(outputs)

@@ -1,0 +1,190 @@
+"""CatBoost, as a classifier and as an attack's regressor."""
+
+import json
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from mia import progress
+from mia.arrays import Floats
+from mia.data.records import Records, is_categorical
+from mia.errors import MiaError
+from mia.models.base import Curves
+from mia.models.families import Normal
+from mia.models.hardware import Recipe
+from mia.models.regression import RegressionTask
+from mia.settings import Count, Natural, NonNegative, settings
+
+Depth = Annotated[int, Field(ge=1, le=16)]
+Rate = Annotated[float, Field(gt=0, le=1)]
+
+_ABSENT_CLASS_MARGIN = 10.0  # how far below the others a class lies that training never saw
+_MAX_ONE_HOT = 255
+_SIZES_TRIED = 40
+
+
+@settings
+class _Boosting(Recipe):
+    iterations: Count = 300
+    depth: Depth = 6
+    learning_rate: Rate = 0.15
+    l2_leaf_reg: NonNegative = 3.0
+    random_strength: NonNegative = 1.0
+
+    def _train(self, pool: Any, seed: int, options: dict[str, Any], **fit_options: Any) -> Any:
+        import catboost
+
+        model = catboost.CatBoost(
+            {
+                "iterations": self.iterations,
+                "depth": self.depth,
+                "learning_rate": self.learning_rate,
+                "l2_leaf_reg": self.l2_leaf_reg,
+                "random_strength": self.random_strength,
+                "random_seed": seed,
+                "thread_count": self.hardware.threads or -1,
+                "allow_const_label": True,
+                "allow_writing_files": False,
+                "logging_level": "Silent",
+            }
+            | options
+        )
+        try:
+            with progress.task("Trees", self.iterations) as advance:
+                return model.fit(pool, callbacks=[_Progress(advance)], **fit_options)
+        except catboost.CatBoostError as error:
+            raise MiaError(f"CatBoost could not train: {error}") from error
+
+    def load(self, folder: Path) -> "BoostedTrees":
+        import catboost
+
+        model = catboost.CatBoost().load_model(str(folder / "model.cbm"))
+        layout = json.loads((folder / "layout.json").read_text())
+        return BoostedTrees(model, self.hardware.threads, {}, **layout)
+
+    def _suggest_size(self, trial: Any) -> dict[str, Any]:
+        return {
+            "depth": trial.suggest_int("depth", 1, 10),
+            "iterations": trial.suggest_int("iterations", 1, 1000, log=True),
+            "random_strength": trial.suggest_float("random_strength", 1, 10, log=True),
+        }
+
+
+@settings
+class CatBoost(_Boosting):
+    search_trials: Natural = 0
+
+    version: ClassVar[int] = 1
+
+    def fit(self, records: Records, seed: int) -> "BoostedTrees":
+        seen, labels = np.unique(records.labels, return_inverse=True)
+        loss = "MultiClass" if len(seen) > 2 else "Logloss"
+        model = self._train(_pool(records, labels), seed, {"loss_function": loss})
+        curves = {"train_loss": model.get_evals_result()["learn"][loss]}
+        return BoostedTrees(model, self.hardware.threads, curves, seen=seen.tolist())
+
+    def suggest(self, trial: Any) -> dict[str, Any]:
+        return self._suggest_size(trial) | {
+            "learning_rate": trial.suggest_float("learning_rate", 0.01, 1, log=True),
+            "l2_leaf_reg": trial.suggest_float("l2_leaf_reg", 1, 10, log=True),
+        }
+
+
+@settings
+class CatBoostRegressor(_Boosting):
+    iterations: Count = 1000  # at most
+    depth: Depth = 4
+    learning_rate: Rate = 0.05
+    patience: Count = 30  # trees without a better validation loss
+
+    version: ClassVar[int] = 1
+
+    def regress(self, task: RegressionTask, seed: int) -> "BoostedTrees":
+        if isinstance(task.family, Normal):
+            loss = "RMSEWithUncertainty"
+        else:
+            loss = "MultiQuantile:alpha=" + ",".join(f"{1 - fpr:.8f}" for fpr in task.family.fpr)
+        validation = _pool(task.validation, task.validation_signal, task.use_label)
+        model = self._train(
+            _pool(task.train, task.train_signal, task.use_label),
+            seed,
+            {"loss_function": loss, "one_hot_max_size": _MAX_ONE_HOT},
+            eval_set=validation,
+            early_stopping_rounds=self.patience,
+            use_best_model=False,
+        )
+        # Training stops by its own loss; the trees to keep are chosen by the pinball loss.
+        period = math.ceil(model.tree_count_ / _SIZES_TRIED)
+        stages = model.staged_predict(validation, "RawFormulaVal", eval_period=period)
+        best = np.argmin([task.validation_loss(outputs) for outputs in stages])
+        model.shrink(min(int(best + 1) * period, model.tree_count_))
+        history = model.get_evals_result()
+        [train_loss], [validation_loss] = history["learn"].values(), history["validation"].values()
+        curves = {"train_loss": train_loss, "validation_loss": validation_loss}
+        return BoostedTrees(model, self.hardware.threads, curves, use_label=task.use_label)
+
+    def suggest(self, trial: Any) -> dict[str, Any]:
+        return self._suggest_size(trial) | {
+            "learning_rate": trial.suggest_float("learning_rate", 1e-4, 1, log=True),
+            "l2_leaf_reg": trial.suggest_float("l2_leaf_reg", 1e-4, 1e4, log=True),
+        }
+
+
+@dataclass(frozen=True)
+class BoostedTrees:
+    model: Any
+    threads: int | None
+    curves: Curves
+    seen: list[int] | None = None  # a classifier's classes, in the order of its outputs
+    use_label: bool = False
+
+    def predict(self, records: Records) -> Floats:
+        pool = _pool(records, None, self.use_label)
+        raw = self.model.predict(pool, "RawFormulaVal", thread_count=self.threads or -1)
+        return raw.reshape(len(records), -1)
+
+    def logits(self, records: Records) -> Floats:
+        assert self.seen is not None
+        raw = self.predict(records)
+        if raw.shape[1] == 1:
+            raw = np.column_stack([np.zeros(len(raw)), raw])[:, : len(self.seen)]
+        absent = raw.min(axis=1, keepdims=True) - _ABSENT_CLASS_MARGIN
+        logits = np.repeat(absent, len(records.classes), axis=1)
+        logits[:, self.seen] = raw
+        return logits
+
+    def save(self, folder: Path) -> None:
+        self.model.save_model(str(folder / "model.cbm"))
+        layout = {"seen": self.seen, "use_label": self.use_label}
+        (folder / "layout.json").write_text(json.dumps(layout))
+
+
+@dataclass(frozen=True)
+class _Progress:
+    advance: progress.Advance
+
+    def after_iteration(self, info: Any) -> bool:
+        self.advance(1)
+        return True
+
+
+def _pool(records: Records, values: np.ndarray | None, use_label: bool = False) -> Any:
+    import catboost
+
+    if not use_label and not isinstance(records.features, pd.DataFrame):
+        return catboost.Pool(records.features, values)
+    frame = pd.DataFrame(records.features)
+    frame = frame.set_axis(range(frame.shape[1]), axis=1)
+    text = [position for position, column in frame.items() if is_categorical(column)]
+    for position in text:  # CatBoost takes no missing category, so it gets one of its own
+        named = frame[position].cat.rename_categories(lambda name: f"={name}")
+        frame[position] = named.cat.add_categories("missing").fillna("missing")
+    if use_label:
+        text.append(frame.shape[1])
+        frame[frame.shape[1]] = records.labels
+    return catboost.Pool(frame, values, cat_features=text)

@@ -1,0 +1,74 @@
+"""Multilayer perceptrons, as a classifier and as an attack's regressor."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from mia.data.records import Records
+from mia.models.hardware import Recipe
+from mia.models.regression import RegressionTask
+from mia.settings import Count, Natural, NonNegative, Positive, Several, settings
+
+if TYPE_CHECKING:
+    from mia.models.neural.classifier import Classifier
+    from mia.models.neural.regressor import SignalModel
+
+Activation = Literal["relu", "tanh"]
+
+
+@settings
+class _Network(Recipe):
+    hidden: Several[Count] = (256, 128)
+    activation: Activation = "relu"
+    epochs: Count = 40
+    batch_size: Count = 64
+    learning_rate: Positive = 0.001
+    weight_decay: NonNegative = 0.0  # decoupled, as in AdamW
+
+    def suggest(self, trial: Any) -> dict[str, Any]:
+        width = 2 ** trial.suggest_int("log2_width", 5, 9)
+        return {
+            "hidden": [width >> layer for layer in range(trial.suggest_int("layers", 1, 3))],
+            "learning_rate": trial.suggest_float("learning_rate", 1e-4, 1e-2, log=True),
+            "weight_decay": trial.suggest_float("weight_decay", 1e-4, 1, log=True),
+        }
+
+
+@settings
+class Mlp(_Network):
+    activation: Activation = "tanh"
+    search_trials: Natural = 0
+
+    version: ClassVar[int] = 1
+    stack_size: ClassVar[int] = 4  # wider stacks gain little more on a CPU
+
+    def fit(self, records: Records, seed: int) -> "Classifier":
+        return self.fit_stack([records], [seed])[0]
+
+    def fit_stack(self, datasets: Sequence[Records], seeds: Sequence[int]) -> list["Classifier"]:
+        from mia.models.neural.classifier import train_classifiers
+
+        return train_classifiers(self, datasets, seeds)
+
+    def load(self, folder: Path) -> "Classifier":
+        from mia.models.neural.classifier import Classifier
+
+        return Classifier.load(folder, self)
+
+
+@settings
+class MlpRegressor(_Network):
+    epochs: Count = 200  # at most
+    patience: Count = 10  # epochs without a better validation loss
+
+    version: ClassVar[int] = 1
+
+    def regress(self, task: RegressionTask, seed: int) -> "SignalModel":
+        from mia.models.neural.regressor import train_regressor
+
+        return train_regressor(self, task, seed)
+
+    def load(self, folder: Path) -> "SignalModel":
+        from mia.models.neural.regressor import SignalModel
+
+        return SignalModel.load(folder, self)

@@ -1,0 +1,65 @@
+"""MLP classifiers, trained as a stack."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from mia.arrays import Floats
+from mia.data.records import Records
+from mia.models.encoding import Encoder
+from mia.models.neural.network import TrainedNetwork
+from mia.models.neural.stack import MlpStack, initial_weights
+from mia.models.neural.training import StackTraining
+
+if TYPE_CHECKING:
+    from mia.models.mlp import Mlp
+
+
+class Classifier(TrainedNetwork):
+    def logits(self, records: Records) -> Floats:
+        return self.forward(self.encode(records)).numpy()
+
+
+class ClassifierTraining(StackTraining):
+    def __init__(self, stack: MlpStack, recipe: "Mlp", inputs: Tensor, labels: Tensor) -> None:
+        super().__init__(stack, recipe)
+        n_networks, n_records = labels.shape
+        self.inputs = nn.Buffer(inputs.flatten(0, 1), persistent=False)
+        self.labels = nn.Buffer(labels.flatten(), persistent=False)
+        self.offsets = nn.Buffer(torch.arange(n_networks)[:, None] * n_records, persistent=False)
+
+    def losses(self, rows: Tensor) -> Tensor:
+        flat = (rows + self.offsets).flatten()
+        logits = self.stack(self.inputs.index_select(0, flat).unflatten(0, rows.shape))
+        losses = functional.cross_entropy(logits.flatten(0, 1), self.labels[flat], reduction="none")
+        return losses.view(rows.shape).mean(1)
+
+
+def train_classifiers(
+    recipe: "Mlp", datasets: Sequence[Records], seeds: Sequence[int]
+) -> list[Classifier]:
+    """One classifier per dataset. The datasets are equal in size."""
+    n_records, n_classes = len(datasets[0]), len(datasets[0].classes)
+    encoders = [Encoder.fit(records.features) for records in datasets]
+    inputs = np.zeros((len(datasets), n_records, max(e.width for e in encoders)), np.float32)
+    for padded, encoder, records in zip(inputs, encoders, datasets, strict=True):
+        padded[:, : encoder.width] = encoder.transform(records.features)
+    labels = np.stack([records.labels for records in datasets]).astype(np.int64)
+
+    generators = [torch.Generator().manual_seed(seed) for seed in seeds]
+    networks = [
+        initial_weights([encoder.width, *recipe.hidden, n_classes], generator)
+        for encoder, generator in zip(encoders, generators, strict=True)
+    ]
+    stack = MlpStack(networks, recipe.activation)
+    training = ClassifierTraining(stack, recipe, torch.from_numpy(inputs), torch.from_numpy(labels))
+    training.run(n_records, generators)
+    curves = np.transpose(training.epoch_losses).tolist()
+    return [
+        Classifier(recipe, encoder, stack.network(index), {"train_loss": curves[index]})
+        for index, encoder in enumerate(encoders)
+    ]

@@ -1,0 +1,52 @@
+"""The regression behind the quantile and Gaussian attacks."""
+
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+
+from mia.arrays import Floats
+from mia.data.records import Records, digest
+from mia.models.families import Family
+from mia.stats.pinball import pinball_loss
+
+# Fixed, so that a fitted regressor serves whichever levels a run reports.
+_VALIDATION_FPR = np.array([0.5, 0.2, 0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001])
+
+
+@dataclass(frozen=True)
+class RegressionTask:
+    """Predict the distribution of the target's signal on non-members."""
+
+    train: Records
+    train_signal: Floats
+    validation: Records
+    validation_signal: Floats
+    family: Family
+    use_label: bool
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(
+            self.train.fingerprint,
+            self.train_signal,
+            self.validation.fingerprint,
+            self.validation_signal,
+            self.family,
+            self.use_label,
+        )
+
+    def validation_loss(self, outputs: Floats) -> float:
+        """The mean pinball loss that early stopping and search minimise."""
+        thresholds = self.family.thresholds(outputs, _VALIDATION_FPR)
+        return float(pinball_loss(thresholds, self.validation_signal, _VALIDATION_FPR).mean())
+
+
+class FittedRegressor(Protocol):
+    def predict(self, records: Records) -> Floats:
+        """The outputs that the task's family describes, one row per record."""
+
+
+@runtime_checkable
+class Regressor(Protocol):
+    def regress(self, task: RegressionTask, seed: int) -> FittedRegressor: ...

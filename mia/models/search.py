@@ -1,0 +1,68 @@
+"""Optuna search over a recipe's fields."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from mia import progress
+from mia.data.records import Records
+from mia.errors import MiaError
+from mia.models.base import Learner
+from mia.models.batches import in_batches
+from mia.seeds import derive_rng
+from mia.stats.roc import Roc
+
+VERSION = 1
+_VALIDATION_SHARE = 0.2
+
+
+def search(
+    recipe: Any, loss: Callable[[Any, int], float], trials: int, seed: int
+) -> dict[str, Any]:
+    """The changes to `recipe` with the least `loss(recipe, trial number)`.
+
+    The first trial is the recipe as given, so a search cannot end with a higher loss.
+    """
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
+    best_loss = math.inf
+    best_changes: dict[str, Any] = {}
+    with progress.task("Search trials", trials) as advance:
+        for number in range(trials):
+            trial = study.ask()
+            changes = recipe.suggest(trial) if number else {}
+            try:
+                value = loss(dataclasses.replace(recipe, **changes), number)
+            except MiaError:  # diverged
+                value = math.inf
+            study.tell(trial, value if math.isfinite(value) else math.inf)
+            if value < best_loss:
+                best_loss, best_changes = value, changes
+            advance(1)
+    return best_changes
+
+
+def validation_auc(learner: Learner, records: Records, seed: int) -> float:
+    """Fit on 80% of the records; on the rest, the one-against-rest AUC averaged over classes."""
+    order = derive_rng(seed, "validation").permutation(len(records))
+    validation, train = map(records.take, np.split(order, [int(_VALIDATION_SHARE * len(order))]))
+    logits = in_batches(learner.fit(train, seed).logits, validation)
+    confidence = special.log_softmax(logits.astype(np.float64), axis=1)
+    present = np.unique(validation.labels)
+    if len(present) < 2:
+        return 0.5
+    return float(
+        np.mean(
+            [
+                Roc.of(confidence[is_class, label], confidence[~is_class, label]).auc
+                for label in present
+                for is_class in [validation.labels == label]
+            ]
+        )
+    )

@@ -1,0 +1,55 @@
+"""Progress on standard error: nested bars in a terminal, occasional lines in a log."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+Advance = Callable[[int], None]
+
+_SECONDS_BETWEEN_LINES = 20
+
+_console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+_bars = Progress(
+    TextColumn("{task.description}", markup=False),
+    BarColumn(),
+    MofNCompleteColumn(),
+    TimeElapsedColumn(),
+    console=_console,
+    transient=True,
+    refresh_per_second=4,
+    disable=not _console.is_terminal,
+)
+
+
+def say(message: str) -> None:
+    _console.print(message, soft_wrap=True)
+
+
+@contextmanager
+def task(description: str, total: int | None = None, *, announce: bool = True) -> Iterator[Advance]:
+    """Show a bar while the block runs, and give the function that moves it on."""
+    outermost = not _bars.tasks
+    if outermost and not _bars.disable:
+        _bars.start()
+    elif outermost and announce:
+        say(description)
+    bar = _bars.add_task(description, total=total)
+    done, last_line = 0, time.monotonic()
+
+    def advance(steps: int) -> None:
+        nonlocal done, last_line
+        done += steps
+        _bars.advance(bar, steps)
+        if _bars.disable and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
+            say(f"{description}: {done:,}" + (f" of {total:,}" if total else ""))
+            last_line = time.monotonic()
+
+    try:
+        yield advance
+    finally:
+        _bars.remove_task(bar)
+        if outermost and not _bars.disable:
+            _bars.stop()

@@ -1,0 +1,1 @@
+"""Results, and their forms: files, the terminal, a plot, W&B."""

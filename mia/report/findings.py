@@ -1,0 +1,55 @@
+"""Self-checks. Each gives a list of findings, empty if all is well."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mia.data.split import ROLES, Split
+from mia.lab.shadows import SIZE_TOLERANCE, ShadowPlan
+from mia.stats.calibration import records_needed
+
+Finding = dict[str, Any]
+
+
+def repeated_rows(split: Split) -> list[Finding]:
+    """Counted, not dropped: dropping them would shift the distribution."""
+    hashes = {role: split[role].row_hashes() for role in ROLES}
+    counts = {}
+    for role in ROLES:
+        elsewhere = np.concatenate([hashes[other] for other in ROLES if other != role])
+        counts[role] = int(np.isin(hashes[role], elsewhere).sum())
+    if not any(counts.values()):
+        return []
+    twins = int(np.isin(hashes["nonmember"], hashes["member"]).sum())
+    message = (
+        f"{sum(counts.values()):,} records have the features and label of a record in another "
+        f"role. {twins:,} of {len(split.nonmember):,} non-members equal a member, and no attack "
+        "can tell those apart. All were kept."
+    )
+    return [{"kind": "repeated_rows", "message": message, "counts": counts}]
+
+
+def too_few_records(split: Split, levels: Sequence[float]) -> list[Finding]:
+    findings = []
+    for level in levels:
+        needed = records_needed(level)
+        short = [role for role in ("calibration", "nonmember") if len(split[role]) < needed]
+        if short:
+            have = " and ".join(f"{len(split[role]):,} {role} records" for role in short)
+            message = f"An FPR of {level * 100:g}% needs {needed:,} records; there are {have}."
+            findings.append({"kind": "too_few_records", "message": message, "level": level})
+    return findings
+
+
+def shadow_mismatch(plan: ShadowPlan, same_recipe: bool) -> list[Finding]:
+    differences = [] if same_recipe else ["follow another recipe than the target"]
+    if plan.shadow_size < plan.target_size * (1 - SIZE_TOLERANCE):
+        differences.append(
+            f"train on {plan.shadow_size:,} records, for want of more, and the target on "
+            f"{plan.target_size:,}"
+        )
+    if not differences:
+        return []
+    message = f"The shadows {', and '.join(differences)}. Matching ones may find more leakage."
+    return [{"kind": "shadow_mismatch", "message": message}]

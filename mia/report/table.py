@@ -1,0 +1,60 @@
+"""The precision-at-FPR table."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from mia.report.results import Results
+from mia.stats.calibration import records_needed
+
+OPERATING_POINTS = ("calibrated", "roc", "native")
+
+_HEADERS = ("FPR level", "Threshold", "Precision", "TPR", "95% interval", "Real FPR", "Pinball")
+
+
+def print_results(results: Results) -> None:
+    summary = results.summary
+    console = Console(markup=False, emoji=False, highlight=False)
+    console.width = max(console.width, 80)  # narrower would cut numbers short
+    target, sizes = summary["target"], summary["records"]
+    console.print(
+        f"\nTarget: accuracy {target['train_accuracy']:.1%} on {sizes['member']:,} members, "
+        f"{target['test_accuracy']:.1%} on {sizes['nonmember']:,} non-members"
+    )
+    for attack in summary["attacks"]:
+        console.print(
+            f"Attack: {attack['name']}, AUC {attack['auc']:.3f}, "
+            f"accuracy {attack['accuracy']:.1%}, "
+            f"cost {attack['seconds']:.1f} s with {attack['n_shadows']} shadows"
+        )
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+        for header in _HEADERS:
+            table.add_column(header, justify="left" if header == "Threshold" else "right")
+        for at in attack["at_fpr"]:
+            for row in _rows(at):
+                table.add_row(*row, style="bold" if row[1] == "calibrated" else None)
+        console.print(table)
+    for finding in summary["findings"]:
+        console.print(f"Note: {finding['message']}")
+    console.print(f"Targets and shadows trained in this run: {summary['models_trained']}")
+
+
+def _rows(at: dict[str, Any]) -> Iterator[list[str]]:
+    level = f"{at['level'] * 100:g}%"
+    if at["calibrated"] is None:
+        yield [level, "calibrated", "-", "-", f"needs {records_needed(at['level']):,} records"]
+    for name in OPERATING_POINTS:
+        if point := at[name]:
+            interval = point.get("tpr_interval")
+            yield [
+                level if name == "calibrated" else "",
+                name,
+                "-" if point["precision"] is None else f"{point['precision']:.1%}",
+                f"{point['tpr']:.2%}",
+                f"{interval[0]:.2%} to {interval[1]:.2%}" if interval else "",
+                f"{point['fpr']:.2%}",
+                f"{at['pinball_loss']:.4f}" if name == "native" else "",
+            ]

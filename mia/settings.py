@@ -1,0 +1,51 @@
+"""Frozen dataclasses whose fields are a config, checked when they are built."""
+
+import dataclasses
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, cast, dataclass_transform
+
+import pydantic
+from pydantic import AfterValidator, BeforeValidator, Field
+
+T = TypeVar("T")
+
+Count = Annotated[int, Field(ge=1)]
+Natural = Annotated[int, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Fraction = Annotated[float, Field(gt=0, lt=1)]
+UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+# `key=x` means `key=[x]`.
+Several = Annotated[
+    tuple[T, ...],
+    BeforeValidator(lambda value: [value] if isinstance(value, str | int | float) else value),
+]
+
+_RULES = pydantic.ConfigDict(
+    extra="forbid", allow_inf_nan=False, arbitrary_types_allowed=True, coerce_numbers_to_str=True
+)
+
+
+@dataclass_transform(
+    frozen_default=True, kw_only_default=True, field_specifiers=(dataclasses.field,)
+)
+def settings(cls: type[T]) -> type[T]:
+    """Make `cls` a frozen, keyword-only dataclass that rejects unknown keys and bad values."""
+    checked = pydantic.dataclasses.dataclass(cls, frozen=True, kw_only=True, config=_RULES)
+    return cast(type[T], checked)
+
+
+def describe(value: Any) -> Any:
+    """Settings as JSON data. Fields marked `compare=False` do not define them and are left out."""
+    if dataclasses.is_dataclass(value):
+        fields = (field.name for field in dataclasses.fields(value) if field.compare)
+        return {"type": type(value).__name__} | {
+            name: describe(getattr(value, name)) for name in fields
+        }
+    if isinstance(value, dict):
+        return {str(key): describe(item) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return [describe(item) for item in value]
+    if value is None or isinstance(value, str | int | float):
+        return value
+    return str(value)

@@ -1,0 +1,1 @@
+"""Statistics on arrays of scores. Higher always means member."""
