@@ -5,13 +5,15 @@ import os
 import re
 import sys
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from pydantic import ValidationError
@@ -27,28 +29,24 @@ _PACKAGE = Path(__file__).resolve().parent
 # A wheel has the configs inside the package, a checkout beside it.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 
-# Groups that other groups take in by interpolation, and where they then appear.
-_SHARED_GROUPS = {"trainer": "hardware", "regressor": "regressor"}
+# Groups that count only where another group takes them in by interpolation.
+_SHARED_GROUPS = ("trainer", "regressor")
 
 
 def main() -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra prints its own report and exits with 1
-    try:
-        hydra.main(str(CONF), "config", version_base="1.3")(run_job)()
-    except MiaError as error:
-        _fail(str(error), error.exit_status)
-    except (HydraException, OmegaConfBaseException) as error:
-        _fail(_explain(error), InputError.exit_status)
-    except OSError as error:
-        _fail(str(error), MiaError.exit_status)
-    except KeyboardInterrupt:
-        _fail("Interrupted. Finished models are in the cache.", MiaError.exit_status)
-    except Exception:
-        traceback.print_exc()
-        sys.exit(MiaError.exit_status)
+    with _exit_on_error():
+        hydra.main(str(CONF), "config", version_base="1.3")(_job)()
 
 
-def run_job(config: DictConfig) -> None:
+def _job(config: DictConfig) -> None:
+    # In a sweep an error goes to Hydra, which runs the other jobs and names the one that failed.
+    in_sweep = HydraConfig.get().mode is RunMode.MULTIRUN
+    with nullcontext() if in_sweep else _exit_on_error():
+        _run(config)
+
+
+def _run(config: DictConfig) -> None:
     plain = resolve(config)
     experiment, logger = build(plain)
     results = experiment.run()
@@ -123,6 +121,25 @@ def _construct(factory: Callable[..., Any], fields: dict[str, Any], prefix: str)
         raise InputError(f"{prefix}{name}={problem['input']} is not possible: {reason}.") from error
 
 
+@contextmanager
+def _exit_on_error() -> Iterator[None]:
+    try:
+        yield
+    except MiaError as error:
+        _fail(str(error), error.exit_status)
+    except (HydraException, OmegaConfBaseException) as error:
+        _fail(_explain(error), InputError.exit_status)
+    except OSError as error:
+        _fail(str(error), MiaError.exit_status)
+    except KeyboardInterrupt:
+        _fail("Interrupted. Finished models are in the cache.", MiaError.exit_status)
+    except Exception as error:
+        if str(error).startswith("Config group override must be"):  # a bare ValueError
+            _fail("A group takes the name of an option, as in logger=none.", InputError.exit_status)
+        traceback.print_exc()
+        sys.exit(MiaError.exit_status)
+
+
 def _explain(error: Exception) -> str:
     text = str(error)
     if isinstance(error, MissingMandatoryValue):
@@ -147,7 +164,7 @@ def _unknown_key(key: str) -> str:
         known |= {folder.name for folder in CONF.iterdir() if folder.is_dir()}
     if close := difflib.get_close_matches(name, known, n=1):
         return f"{message}. Did you mean '{key.removesuffix(name)}{close[0]}'?"
-    return f"{message}. Add `--cfg job` to the command without it to list them."
+    return f"{message}. `--help` lists the settings."
 
 
 def _options(group: str) -> list[str]:

@@ -1,6 +1,7 @@
 """Hide the roles, run attacks, and only then compare their scores with the roles."""
 
 import dataclasses
+import functools
 import importlib.metadata
 import platform
 import time
@@ -216,6 +217,7 @@ def _check_shadow_count(name: str, attack: Attack, group_size: int) -> None:
             )
 
 
+@functools.cache
 def _library_versions() -> dict[str, str]:
     return {
         name: distribution.version

@@ -1,6 +1,6 @@
 defaults:
-  - override /target: catboost
-  - override /regressor: catboost
+  - override /target@_global_.target: catboost
+  - override /regressor@_global_.regressor: catboost
 
 _target_: mia.data.acs.Acs
 task: Income  # or PublicCoverage, TravelTime, Mobility

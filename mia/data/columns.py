@@ -18,7 +18,11 @@ _MOSTLY = 0.8  # a column with this share of numbers is taken to be meant as num
 _SPACES = " '\u00a0\u202f"  # group thousands under either decimal mark
 _UNIT = r"^(-?)[$€£] ?|[ \xa0]?[%$€£]$"
 _ISO_DATE = r"\d{4}-\d\d-\d\d([ t]\d\d:\d\d\S*)?"
-_OTHER_DATE = r"(\d\d?[/.-](\d\d?|[a-z]{3})[/.-](\d\d|\d{4})|\d{4}[/.]\d\d?[/.]\d\d?)( .*)?"
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_OTHER_DATE = (
+    rf"((\d\d?|{_MONTH})[/. -]+(\d\d?|{_MONTH})[/., -]+(\d\d|\d{{4}})"
+    r"|\d{4}[/.-]\d\d?[/.-]\d\d?)( .*)?"
+)
 
 
 def tidy_text(column: pd.Series) -> pd.Series:
@@ -66,7 +70,7 @@ def from_text(column: pd.Series, decimal: DecimalMark) -> pd.Series:
     if stray.sum() < (1 - _MOSTLY) * given.sum():
         _refuse(column, stray, "is not like the numbers or dates around it. Correct or empty it")
     if spellings.str.fullmatch(_OTHER_DATE).mean() > _MOSTLY:
-        _refuse(column, stray, "is a date whose day and month are unclear. Write YYYY-MM-DD")
+        _refuse(column, stray, "is a date in another form than YYYY-MM-DD. Rewrite the dates")
     return categories
 
 

@@ -8,7 +8,7 @@ import hashlib
 import json
 import shutil
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +21,7 @@ from mia.errors import InputError
 
 FORMAT = 1
 
-Key = Mapping[str, Any]  # JSON data that covers everything that changes the entry
+Key = dict[str, Any]  # JSON data that covers everything that changes the entry
 Save = Callable[[Path], object]
 
 _MANIFEST = "entry.json"

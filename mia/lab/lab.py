@@ -2,22 +2,22 @@
 
 import dataclasses
 import json
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+import time
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
 import platformdirs
 
 from mia import progress
-from mia.arrays import Floats
 from mia.data.records import Records
-from mia.errors import MiaError
-from mia.lab.cache import Cache, Entry, Key, Save
+from mia.lab.cache import Cache, Key, Save
+from mia.lab.handles import CachedModel, LabModel, MemoryModel
+from mia.lab.ledger import Ledger
 from mia.models import search
-from mia.models.base import Curves, Learner, StackLearner, Storable
+from mia.models.base import Learner, StackLearner, Storable
 from mia.models.batches import in_batches
 from mia.models.regression import RegressionTask, Regressor
 from mia.seeds import derive_seed
@@ -25,7 +25,7 @@ from mia.settings import describe
 
 R = TypeVar("R")
 
-_CURVES, _OUTPUTS, _CHANGES = "curves.json", "outputs.npy", "changes.json"
+_CHANGES = "changes.json"
 
 
 @dataclass(frozen=True)
@@ -38,31 +38,18 @@ class Job:
     seed: int
 
 
-@dataclass
-class Ledger:
-    """What a lab has done so far."""
-
-    models_trained: int = 0  # targets and shadows
-    curves: dict[str, Curves] = field(default_factory=dict)  # by the name of the model
-    recipes: dict[str, Any] = field(default_factory=dict)  # as chosen by a search
-    reused: list[Entry] = field(default_factory=list)
-
-    def seconds_saved(self, since: int) -> float:
-        """What the entries reused from position `since` on took when they were computed."""
-        return sum({entry.folder: entry.seconds for entry in self.reused[since:]}.values())
-
-
 class Lab:
     def __init__(self, cache_dir: Path | None = None) -> None:
         self._cache = Cache(cache_dir or platformdirs.user_cache_path("mia-lab"))
+        self._kept: dict[Hashable, MemoryModel] = {}
         self.ledger = Ledger()
 
-    def fit(self, name: str, learner: Learner, records: Records, seed: int) -> "LabModel":
+    def fit(self, name: str, learner: Learner, records: Records, seed: int) -> LabModel:
         with progress.task(f"Preparing the {name}"):
             job = Job(name, records.fingerprint, lambda: records, seed)
             return self.fit_together(learner, [job], keep=1)[0]
 
-    def fit_together(self, learner: Learner, jobs: Sequence[Job], keep: int) -> list["LabModel"]:
+    def fit_together(self, learner: Learner, jobs: Sequence[Job], keep: int) -> list[LabModel]:
         """The models of the first `keep` jobs. The others only fill the learner's stack."""
 
         def train() -> Sequence[Any]:
@@ -71,14 +58,16 @@ class Lab:
                 return learner.fit_stack(datasets, seeds)[:keep]
             return [learner.fit(job.records(), job.seed) for job in jobs[:keep]]
 
-        keys = {job.name: {"data": job.fingerprint, "seed": job.seed} for job in jobs[:keep]}
+        keys: dict[str, Key] = {
+            job.name: {"data": job.fingerprint, "seed": job.seed} for job in jobs[:keep]
+        }
         models = self._stored("models", learner, keys, train)
-        self.ledger.models_trained += sum(model.fresh for model in models)
+        self.ledger.models_trained += sum(model.is_new for model in models)
         return models
 
     def regress(
         self, name: str, regressor: Regressor, task: RegressionTask, seed: int, trials: int
-    ) -> "LabModel":
+    ) -> LabModel:
         """Fit an attack's regressor, after `trials` of search on the task's validation loss."""
 
         def loss(variant: Regressor, number: int) -> float:
@@ -88,7 +77,7 @@ class Lab:
         data = task.fingerprint
         best = self._searched(name, regressor, data, loss, trials, seed)
         with progress.task(f"Preparing the {name}"):
-            keys = {name: {"data": data, "seed": seed}}
+            keys: dict[str, Key] = {name: {"data": data, "seed": seed}}
             return self._stored("regressors", best, keys, lambda: [best.regress(task, seed)])[0]
 
     def tune(self, name: str, learner: Learner, records: Records, seed: int) -> Learner:
@@ -106,32 +95,43 @@ class Lab:
         settled = _changed(learner, {"search_trials": 0})
         return self._searched(name, settled, records.fingerprint, loss, trials, seed)
 
-    def outputs(self, entry: Entry, records: Records, query: Callable[[], Floats]) -> Floats:
-        def compute() -> Save:
-            outputs = query()
-            return lambda folder: np.save(folder / _OUTPUTS, outputs, allow_pickle=False)
-
-        # Keyed by the weights: a model retrained elsewhere never meets its forerunner's outputs.
-        key = {"model": entry.digest, "data": records.fingerprint}
-        stored = self._noted(self._cache.get("outputs", key, compute))
-        return np.asarray(np.load(stored.folder / _OUTPUTS, mmap_mode="r"))
-
     def _stored(
-        self, kind: str, recipe: Any, keys: dict[str, Any], train: Callable[[], Sequence[Any]]
-    ) -> list["LabModel"]:
+        self, kind: str, recipe: Any, keys: dict[str, Key], train: Callable[[], Sequence[Any]]
+    ) -> list[LabModel]:
+        """One model per key, by name. `train` gives all of them."""
+        models: list[LabModel]
         if (identity := _identity(recipe)) is None:
-            models = [LabModel(self, recipe, None, model) for model in train()]
+            models = self._in_memory(recipe, list(keys.values()), train)
         else:
             entries = self._cache.get_many(
                 kind,
                 [identity | key for key in keys.values()],
-                lambda: [partial(_save_model, model) for model in train()],
+                lambda: [partial(CachedModel.save, model) for model in train()],
             )
-            models = [LabModel(self, recipe, self._noted(entry)) for entry in entries]
+            models = [CachedModel(recipe, entry, self._cache, self.ledger) for entry in entries]
+            for entry in entries:
+                self.ledger.note(entry)
         for name, model in zip(keys, models, strict=True):
             if curves := model.curves:
                 self.ledger.curves[name] = curves
         return models
+
+    def _in_memory(
+        self, recipe: Any, keys: Sequence[Key], train: Callable[[], Sequence[Any]]
+    ) -> list[LabModel]:
+        """Models that cannot be cached are still shared by the attacks of one run."""
+        # A kept model holds on to its recipe, so the recipe's id is not given to another.
+        slots = [(id(recipe), *key.values()) for key in keys]
+        if all(slot in self._kept for slot in slots):
+            kept = [self._kept[slot] for slot in slots]
+            self.ledger.reused += zip(slots, (model.seconds for model in kept), strict=True)
+            return [dataclasses.replace(model, fresh=False) for model in kept]
+        start = time.perf_counter()
+        trained = train()
+        seconds = (time.perf_counter() - start) / len(slots)
+        for slot, model in zip(slots, trained, strict=True):
+            self._kept[slot] = MemoryModel(recipe, model, seconds)
+        return [self._kept[slot] for slot in slots]
 
     def _searched(
         self,
@@ -154,62 +154,11 @@ class Lab:
                 changes = search.search(recipe, loss, trials, seed)
             else:
                 key = {"data": data, "trials": trials, "seed": seed, "search": search.VERSION}
-                entry = self._noted(self._cache.get("searches", identity | key, compute))
+                entry = self.ledger.note(self._cache.get("searches", identity | key, compute))
                 changes = json.loads((entry.folder / _CHANGES).read_text())
         best = _changed(recipe, changes)
         self.ledger.recipes[name] = describe(best)
         return best
-
-    def _noted(self, entry: Entry) -> Entry:
-        if not entry.fresh:
-            self.ledger.reused.append(entry)
-        return entry
-
-
-class LabModel:
-    """A model whose outputs are cached. Its weights are read only when outputs are missing."""
-
-    def __init__(self, lab: Lab, recipe: Any, entry: Entry | None, model: Any = None) -> None:
-        self._lab, self._recipe, self._entry, self._model = lab, recipe, entry, model
-
-    @property
-    def fresh(self) -> bool:
-        return self._entry is None or self._entry.fresh
-
-    @property
-    def curves(self) -> Curves:
-        if self._entry is None:
-            return getattr(self._model, "curves", {})
-        return json.loads((self._entry.folder / _CURVES).read_text())
-
-    def logits(self, records: Records) -> Floats:
-        """(records, classes), finite. A one-column binary output z becomes (0, z)."""
-        logits = self._query("logits", records).reshape(len(records), -1)
-        if logits.shape[1] == 1:
-            logits = np.column_stack([np.zeros_like(logits), logits])
-        if logits.shape[1] != len(records.classes):
-            raise MiaError(
-                f"{type(self._recipe).__name__} gave {logits.shape[1]} logits for "
-                f"{len(records.classes)} classes. A class that training never saw keeps its column."
-            )
-        return logits
-
-    def predict(self, records: Records) -> Floats:
-        return self._query("predict", records)
-
-    def _query(self, method: str, records: Records) -> Floats:
-        def query() -> Floats:
-            # Not kept in memory: a pool of forests would not fit.
-            model = self._recipe.load(self._entry.folder) if self._entry else self._model
-            outputs = in_batches(getattr(model, method), records)
-            if not np.isfinite(outputs).all():
-                raise MiaError(
-                    f"{type(self._recipe).__name__} gave outputs that are not finite. "
-                    "If its training diverged, lower its learning rate."
-                )
-            return outputs
-
-        return self._lab.outputs(self._entry, records, query) if self._entry else query()
 
 
 def _identity(recipe: Any) -> dict[str, Any] | None:
@@ -225,8 +174,3 @@ def _identity(recipe: Any) -> dict[str, Any] | None:
 
 def _changed(recipe: Any, changes: Key) -> Any:
     return dataclasses.replace(recipe, **changes)
-
-
-def _save_model(model: Any, folder: Path) -> None:
-    model.save(folder)
-    (folder / _CURVES).write_text(json.dumps(getattr(model, "curves", {})))

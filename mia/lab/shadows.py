@@ -10,7 +10,8 @@ import numpy as np
 from mia import progress
 from mia.arrays import Floats, Ints, Mask
 from mia.data.records import Records, digest
-from mia.lab.lab import Job, Lab, LabModel
+from mia.lab.handles import LabModel
+from mia.lab.lab import Job, Lab
 from mia.models.base import Learner, StackLearner
 from mia.seeds import derive_rng, derive_seed
 

@@ -84,7 +84,9 @@ class CatBoost(_Boosting):
     def fit(self, records: Records, seed: int) -> "BoostedTrees":
         seen, labels = np.unique(records.labels, return_inverse=True)
         loss = "MultiClass" if len(seen) > 2 else "Logloss"
-        model = self._train(_pool(records, labels), seed, {"loss_function": loss})
+        # Backtracking compares sums taken per thread, so the trees would depend on the core count.
+        options = {"loss_function": loss, "leaf_estimation_backtracking": "No"}
+        model = self._train(_pool(records, labels), seed, options)
         curves = {"train_loss": model.get_evals_result()["learn"][loss]}
         return BoostedTrees(model, self.hardware.threads, curves, seen=seen.tolist())
 
@@ -109,11 +111,15 @@ class CatBoostRegressor(_Boosting):
             loss = "RMSEWithUncertainty"
         else:
             loss = "MultiQuantile:alpha=" + ",".join(f"{1 - fpr:.8f}" for fpr in task.family.fpr)
+        signal = task.train_signal.astype(np.float32)
+        if np.ptp(signal) == 0:  # CatBoost would start from a log spread of minus infinity
+            signal[0] += 1e-3 * (1 + abs(signal[0]))
         validation = _pool(task.validation, task.validation_signal, task.use_label)
         model = self._train(
-            _pool(task.train, task.train_signal, task.use_label),
+            _pool(task.train, signal, task.use_label),
             seed,
-            {"loss_function": loss, "one_hot_max_size": _MAX_ONE_HOT},
+            # The default sampling goes by gradient, and fails where the signal is constant.
+            {"loss_function": loss, "one_hot_max_size": _MAX_ONE_HOT, "bootstrap_type": "Bayesian"},
             eval_set=validation,
             early_stopping_rounds=self.patience,
             use_best_model=False,

@@ -168,4 +168,4 @@ def train_regressor(recipe: "MlpRegressor", task: RegressionTask, seed: int) -> 
 
 
 def _labels(records: Records) -> Tensor:
-    return torch.tensor(records.labels, dtype=torch.int64)
+    return torch.from_numpy(records.labels.astype(np.int64))

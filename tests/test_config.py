@@ -1,0 +1,129 @@
+import dataclasses
+import sys
+
+import pytest
+from hydra import compose, initialize_config_dir
+
+from mia import hydra_app
+from mia.lab.lab import Lab
+from mia.models.boosting import CatBoost, CatBoostRegressor
+from mia.models.mlp import Mlp, MlpRegressor
+
+TABLE = ["dataset=table", "dataset.path=t.csv", "dataset.label=y"]
+
+
+def build(*overrides):
+    with initialize_config_dir(str(hydra_app.CONF), version_base="1.3"):
+        return hydra_app.build(hydra_app.resolve(compose("config", list(overrides))))
+
+
+def options(group):
+    return sorted(file.stem for file in (hydra_app.CONF / group).glob("*.yaml"))
+
+
+def assert_has_its_defaults(part):
+    assert part == type(part)()
+
+
+@pytest.mark.parametrize("name", options("target"))
+def test_every_target_serves_as_a_shadow_and_has_the_defaults_of_its_class(name):
+    experiment, _ = build(f"target={name}", f"shadow={name}", "trainer=cpu")
+    assert_has_its_defaults(experiment.target)
+    assert experiment.shadow == experiment.target
+    assert experiment.shadow.hardware.accelerator == experiment.target.hardware.accelerator == "cpu"
+
+
+@pytest.mark.parametrize("name", options("attack"))
+def test_every_attack_has_the_defaults_of_its_class(name):
+    [attack] = build(f"attack={name}", "regressor=catboost")[0].attacks
+    assert_has_its_defaults(attack)
+    assert attack.name == name
+
+
+@pytest.mark.parametrize("name", [n for n in options("dataset") if n != "table"])
+def test_every_dataset_has_the_defaults_of_its_class(name):
+    assert_has_its_defaults(build(f"dataset={name}")[0].dataset)
+
+
+def test_the_other_defaults_are_those_of_the_classes():
+    experiment, logger = build("logger=wandb")
+    assert_has_its_defaults(logger)
+    assert_has_its_defaults(experiment.attacks[0].regressor)
+    required = {name: getattr(experiment, name) for name in ("dataset", "target", "attacks")}
+    assert experiment == type(experiment)(**required)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "target", "regressor"),
+    [
+        ([], Mlp, MlpRegressor),
+        (["dataset=location"], Mlp, MlpRegressor),
+        (TABLE, CatBoost, CatBoostRegressor),
+        (["dataset=acs", "target=mlp"], Mlp, CatBoostRegressor),
+        (["regressor=mlp", "dataset=openml"], CatBoost, MlpRegressor),
+    ],
+)
+def test_each_dataset_brings_defaults_that_the_command_overrides(overrides, target, regressor):
+    experiment, _ = build(*overrides)
+    assert (type(experiment.target), type(experiment.attacks[0].regressor)) == (target, regressor)
+
+
+def test_a_single_value_stands_for_a_list():
+    experiment, _ = build(*TABLE, "fpr=0.05", "dataset.drop=id", "dataset.label=3")
+    assert (experiment.fpr, experiment.dataset.drop) == ((0.05,), ("id",))
+    assert experiment.dataset.label == "3"
+
+
+def test_a_users_class_works_through_target():
+    overrides = ["attack=marginal", "attack._target_=helpers.Confidence", "~attack.signal"]
+    [attack] = build(*overrides, "+attack.power=2")[0].attacks
+    assert dataclasses.asdict(attack) == {"power": 2}
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ("atack=lira", "Did you mean 'attack'?"),
+        ("attack=lyra", "Choose from gaussian, lira,"),
+        ("attack=lira attack.n_shadow=4", "Did you mean 'attack.n_shadows'?"),
+        ("attack.n_shadows=4", "It goes with attack=lira|lira_offline"),
+        ("+typo=1", "no setting 'typo'"),
+        ("+target.typo=1", "no setting 'target.typo'"),
+        ("+regressor.typo=1 attack=lira", "no setting 'regressor.typo'"),
+        ("+shadow.epochs=3", "choose one with shadow="),
+        ("+logger.project=x", "logger=wandb"),
+        ("logger=null", "logger=none"),
+        ("attack.regressor=catboost", "choose one with regressor="),
+        ("attack._target_=no.Such", "cannot be imported"),
+        ("attack=lira attack.n_shadows=1", "attack.n_shadows=1 is not possible"),
+        ("attack=lira attack.n_shadows=3 attack.variance=per_record", "needs 4"),
+        ("attack=lira attack.variance=global", "'pooled' or 'per_record'"),
+        ("target.epochs=0", "target.epochs=0 is not possible"),
+        ("target.learning_rate=nan", "finite"),
+        ("trainer.threads=0", "trainer.threads=0"),
+        ("shadow=catboost shadow.depth=40", "shadow.depth=40"),
+        ("fpr=[1]", "0.01 for 1%"),
+        ("fpr=[]", "one or more"),
+        ("seed=-1", "seed=-1"),
+        ("seed=1,2", "--multirun"),
+        ("split.member=0.9", "add up to 1.2"),
+        ("split.public=0.001", "raise split.public"),
+        ("dataset=table", "dataset.path is required"),
+        (" ".join(TABLE), "There is no file"),
+        ("dataset=acs dataset.task=Wealth", "Choose from Income"),
+        ("dataset=acs dataset.state=XX", "dataset.state=XX"),
+        ("dataset=acs dataset.year=2020", "2018"),
+    ],
+)
+def test_bad_config_fails_in_one_line_before_training(
+    overrides, message, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HYDRA_FULL_ERROR", "0")  # restored afterwards
+    monkeypatch.setattr(sys, "argv", ["run.py", *overrides.split()])
+    monkeypatch.setattr(Lab, "fit", lambda *_: pytest.fail("trained"))
+    with pytest.raises(SystemExit) as stop:
+        hydra_app.main()
+    [line] = capsys.readouterr().err.splitlines()
+    assert (stop.value.code, line[:7]) == (2, "error: ")
+    assert message in line
