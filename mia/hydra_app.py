@@ -24,6 +24,7 @@ from mia.experiment import Experiment
 from mia.report.roc_plot import PLOT_FILE, save_roc_plot
 from mia.report.table import print_results
 from mia.report.wandb import Logger
+from mia.settings import describe
 
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel has the configs inside the package, a checkout beside it.
@@ -50,7 +51,8 @@ def _run(config: DictConfig) -> None:
     plain = resolve(config)
     experiment, logger = build(plain)
     results = experiment.run()
-    results.summary["config"] = {k: v for k, v in plain.items() if k not in _SHARED_GROUPS}
+    used = {key: value for key, value in plain.items() if key not in _SHARED_GROUPS}
+    results.summary["config"] = describe(used)
     folder = Path(HydraConfig.get().runtime.output_dir)
     results.save(folder)
     print_results(results)

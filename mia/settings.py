@@ -1,6 +1,7 @@
 """Frozen dataclasses whose fields are a config, checked when they are built."""
 
 import dataclasses
+import math
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, cast, dataclass_transform
 
@@ -35,17 +36,22 @@ def settings(cls: type[T]) -> type[T]:
     return cast(type[T], checked)
 
 
-def describe(value: Any) -> Any:
-    """Settings as JSON data. Fields marked `compare=False` do not define them and are left out."""
+def describe(value: Any, *, exact: bool = False) -> Any:
+    """Settings as JSON data. Fields marked `compare=False` do not define them and are left out.
+
+    Other objects may hold records, so only their type is named. With `exact` they raise TypeError.
+    """
     if dataclasses.is_dataclass(value):
-        fields = (field.name for field in dataclasses.fields(value) if field.compare)
-        return {"type": type(value).__name__} | {
-            name: describe(getattr(value, name)) for name in fields
-        }
+        names = (field.name for field in dataclasses.fields(value) if field.compare)
+        value = {"type": type(value).__name__} | {name: getattr(value, name) for name in names}
     if isinstance(value, dict):
-        return {str(key): describe(item) for key, item in value.items()}
+        return {str(key): describe(item, exact=exact) for key, item in value.items()}
     if isinstance(value, tuple | list):
-        return [describe(item) for item in value]
+        return [describe(item, exact=exact) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
     if value is None or isinstance(value, str | int | float):
         return value
-    return str(value)
+    if exact:  # a path, too, says nothing about the content of its file
+        raise TypeError(f"A {type(value).__name__} has no exact description.")
+    return str(value) if isinstance(value, Path) else f"<{type(value).__name__}>"

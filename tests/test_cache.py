@@ -19,6 +19,7 @@ from mia.lab.cache import Cache
 from mia.models.boosting import CatBoost
 from mia.models.forest import RandomForest
 from mia.models.mlp import Mlp
+from mia.settings import settings
 
 MLP = Mlp(hidden=[8], epochs=3, hardware=ONE_THREAD)
 TREES = CatBoost(iterations=5, hardware=ONE_THREAD)
@@ -115,8 +116,18 @@ class Subclass(CatBoost):
     pass
 
 
-@pytest.mark.parametrize("target", [Kernel(), Subclass(iterations=2)], ids=["own", "subclass"])
-def test_code_without_a_version_of_its_own_is_never_cached(tmp_path, target):
+@settings
+class Weighted(CatBoost):
+    weights: np.ndarray
+    version = 1
+
+
+@pytest.mark.parametrize(
+    "target",
+    [Kernel(), Subclass(iterations=2), Weighted(iterations=2, weights=np.ones(5000))],
+    ids=lambda target: type(target).__name__,
+)
+def test_what_cannot_be_fingerprinted_is_never_cached(tmp_path, target):
     assert [trained(run(tmp_path, target=target)) for _ in range(2)] == [1, 1]
     assert not entries(tmp_path)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import ONE_THREAD, blobs, loans, run
+from helpers import EVERY_ATTACK, ONE_THREAD, blobs, loans, run
 from scipy import special
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
@@ -14,6 +14,7 @@ from mia.attacks.gaussian import Gaussian
 from mia.attacks.lira import Lira
 from mia.attacks.quantile import Quantile
 from mia.data.records import Records
+from mia.data.split import RandomSplit
 from mia.data.table import Table
 from mia.errors import InputError, MiaError
 from mia.models import search
@@ -62,6 +63,12 @@ class TestLearners:
         assert logits.shape == (len(seen), 4)
         assert np.isfinite(logits).all()
         assert set(logits.argmax(axis=1)) == set(present)
+
+    def test_run_on_the_smallest_table_that_can_be_split(self, learner, table, tmp_path):
+        attacks = [*EVERY_ATTACK, Quantile(regressor=MlpRegressor(epochs=2))]
+        split = RandomSplit(member=0.25, nonmember=0.25, calibration=0.25)
+        results = run(tmp_path, table.take(slice(40)), target=learner, attacks=attacks, split=split)
+        assert results.scores["p_value"].between(1 / 11, 1).sum() == 30 * len(attacks)
 
     def test_can_be_tuned_and_pass_the_result_to_the_shadows(self, learner, tmp_path):
         target = dataclasses.replace(learner, search_trials=3)

@@ -1,10 +1,12 @@
 """Decide what a table's columns hold: numbers, dates or categories."""
 
 import re
+from contextlib import suppress
 from typing import Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from mia.errors import InputError
 
@@ -53,6 +55,10 @@ def from_typed(column: pd.Series) -> pd.Series:
 
 def from_text(column: pd.Series, decimal: DecimalMark) -> pd.Series:
     """A column of text cells, as float64 if they are numbers, truth values or dates."""
+    if decimal == ".":
+        with suppress(pa.ArrowInvalid):  # plain numbers need none of the patterns below
+            numbers = pa.array(column.mask(column == "")).cast(pa.float64())
+            return _finite(pd.Series(numbers.to_numpy(zero_copy_only=False), name=column.name))
     categories = as_categories(column)
     spellings = categories.cat.categories.to_series()  # each is parsed once
     if spellings.isin(["true", "false"]).all():
@@ -77,9 +83,20 @@ def from_text(column: pd.Series, decimal: DecimalMark) -> pd.Series:
 def decimal_mark(cells: pd.DataFrame) -> DecimalMark:
     """The decimal mark of a file, judged from the numbers that only one mark explains."""
     with_comma = [name for name in cells if cells[name].str.contains(",", regex=False).any()]
-    if not with_comma:
+    if not _mark_examples(cells[with_comma]):
         return "."
-    examples: dict[str, str] = {}
+    examples = _mark_examples(cells)
+    if examples.keys() >= {".", ","} or examples.keys() == {"either"}:
+        raise InputError(
+            f"The decimal mark is unclear from {' and '.join(examples.values())}. "
+            "Set dataset.decimal=point or dataset.decimal=comma."
+        )
+    return "," if "," in examples else "."
+
+
+def _mark_examples(cells: pd.DataFrame) -> dict[str, str]:
+    """A number that needs the mark ".", one that needs ",", and one that "either" would explain."""
+    examples = {}
     for name in cells:
         spellings = pd.Series(tidy_text(cells[name]).dropna().unique(), dtype="str")
         point, comma = _numbers(spellings, ".").notna(), _numbers(spellings, ",").notna()
@@ -89,12 +106,7 @@ def decimal_mark(cells: pd.DataFrame) -> DecimalMark:
         for mark, cases in {".": point & ~comma, ",": comma & ~point, "either": either}.items():
             if cases.any():
                 examples[mark] = f"'{spellings[cases].iloc[0]}' in column '{name}'"
-    if examples.keys() >= {".", ","} or examples.keys() == {"either"}:
-        raise InputError(
-            f"The decimal mark is unclear from {' and '.join(examples.values())}. "
-            "Set dataset.decimal=point or dataset.decimal=comma."
-        )
-    return "," if "," in examples else "."
+    return examples
 
 
 def labels_of(column: pd.Series, decimal: DecimalMark) -> pd.Series:

@@ -162,14 +162,17 @@ class Lab:
 
 
 def _identity(recipe: Any) -> dict[str, Any] | None:
-    """The recipe's part of a cache key, or None if nothing vouches for its code.
+    """The recipe's part of a cache key, or None if its code or a field cannot be pinned down.
 
     An inherited version says nothing about the code of a subclass.
     """
     vouched = dataclasses.is_dataclass(recipe) and "version" in vars(type(recipe))
     if not vouched or not isinstance(recipe, Storable):
         return None
-    return {"recipe": describe(recipe), "version": recipe.version}
+    try:
+        return {"recipe": describe(recipe, exact=True), "version": recipe.version}
+    except TypeError:
+        return None
 
 
 def _changed(recipe: Any, changes: Key) -> Any:

@@ -188,8 +188,7 @@ def _pool(records: Records, values: np.ndarray | None, use_label: bool = False) 
     frame = frame.set_axis(range(frame.shape[1]), axis=1)
     text = [position for position, column in frame.items() if is_categorical(column)]
     for position in text:  # CatBoost takes no missing category, so it gets one of its own
-        named = frame[position].cat.rename_categories(lambda name: f"={name}")
-        frame[position] = named.cat.add_categories("missing").fillna("missing")
+        frame[position] = ("=" + frame[position].astype("str")).fillna("missing").astype("category")
     if use_label:
         text.append(frame.shape[1])
         frame[frame.shape[1]] = records.labels

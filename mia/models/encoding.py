@@ -55,9 +55,9 @@ class Encoder:
         encoded[:, start : start + len(self.flagged)] = np.isnan(numbers[:, self.flagged])
         start += len(self.flagged)
         for column, known in zip(text, self.categories, strict=True):
-            codes = column.cat.rename_categories(str).cat.set_categories(known).cat.codes.to_numpy()
+            codes = pd.Index(known, dtype="str").get_indexer(column.astype("str"))
             rows = np.flatnonzero(codes >= 0)
-            encoded[rows, start + codes[rows].astype(np.int64)] = 1
+            encoded[rows, start + codes[rows]] = 1
             start += len(known)
         return encoded
 

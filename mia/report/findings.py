@@ -51,5 +51,5 @@ def shadow_mismatch(plan: ShadowPlan, same_recipe: bool) -> list[Finding]:
         )
     if not differences:
         return []
-    message = f"The shadows {', and '.join(differences)}. Matching ones may find more leakage."
+    message = f"The shadows {', and '.join(differences)}. A weak result then proves little."
     return [{"kind": "shadow_mismatch", "message": message}]

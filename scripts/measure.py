@@ -1,0 +1,24 @@
+"""Wall time and peak memory of a command."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+RUN_PY = [sys.executable, str(Path(__file__).resolve().parent.parent / "run.py")]
+
+
+def measure(command: Sequence[str]) -> tuple[float, float]:
+    """Seconds and GB. The command's output is shown only if it fails."""
+    with tempfile.TemporaryFile("w+") as output:
+        start = time.perf_counter()
+        process = subprocess.Popen(command, stdout=output, stderr=output)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        if status:
+            output.seek(0)
+            sys.exit(output.read())
+    return seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9

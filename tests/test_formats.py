@@ -1,0 +1,102 @@
+"""What a release stored must open in every later one. Never regenerate tests/fixtures/format_1."""
+
+import json
+import shutil
+import stat
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import ROOT, Kernel, run
+
+from mia.attacks.gaussian import Gaussian
+from mia.attacks.lira import Lira
+from mia.attacks.marginal import Marginal
+from mia.attacks.quantile import Quantile
+from mia.data.table import Table
+from mia.errors import InputError
+from mia.models.boosting import CatBoost, CatBoostRegressor
+from mia.models.forest import RandomForest
+from mia.models.mlp import Mlp, MlpRegressor
+from mia.report.results import Results
+from mia.report.roc_plot import save_roc_plot
+from mia.report.table import print_results
+
+FORMAT_1 = ROOT / "tests" / "fixtures" / "format_1"
+
+# The runs that filled the fixture's cache and folders, on its generated table.
+RUNS = {
+    "mlp": {
+        "target": Mlp(hidden=[4], epochs=5),
+        "attacks": [Gaussian(regressor=MlpRegressor(hidden=[4], epochs=3)), Lira(n_shadows=2)],
+    },
+    "catboost": {
+        "target": CatBoost(iterations=3, depth=2),
+        "attacks": [Quantile(regressor=CatBoostRegressor(iterations=3, depth=2), n_levels=4)],
+    },
+    "forest": {"target": RandomForest(n_trees=2, search_trials=2), "attacks": [Marginal()]},
+}
+
+
+def rerun(cache, name):
+    return run(cache, dataset=Table(path=FORMAT_1 / "table.csv"), **RUNS[name])
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_format_1_results_open_whole(name, tmp_path, capsys):
+    results = Results.load(FORMAT_1 / name)
+    assert results.to_dict() == json.loads((FORMAT_1 / name / "results.json").read_text())
+    assert results.scores.equals(pd.read_parquet(FORMAT_1 / name / "scores.parquet"))
+    attack = results.summary["attacks"][0]
+    assert results.roc(attack["name"]).auc == pytest.approx(attack["auc"])
+    print_results(results)
+    assert f"{attack['at_fpr'][0]['calibrated']['tpr']:.2%}" in capsys.readouterr().out
+    save_roc_plot(results, tmp_path / "roc.png")
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_format_1_cache_is_used_as_it_is(name, tmp_path):
+    cache = shutil.copytree(FORMAT_1 / "cache", tmp_path / "cache")
+    before = set(cache.rglob("*"))
+    results = rerun(cache, name)
+    assert results.summary["models_trained"] == 0
+    assert set(cache.rglob("*")) == before
+    pd.testing.assert_frame_equal(results.scores, Results.load(FORMAT_1 / name).scores)
+
+
+@pytest.mark.parametrize("kind", ["models", "regressors"])
+def test_format_1_weights_give_their_stored_outputs(kind, tmp_path):
+    cache = shutil.copytree(FORMAT_1 / "cache", tmp_path / "cache")
+    owners = {folder.name for folder in (cache / "v1" / kind).iterdir()}
+    stored = {}
+    for folder in (cache / "v1" / "outputs").iterdir():
+        if json.loads((folder / "entry.json").read_text())["key"]["entry"] in owners:
+            stored[folder] = np.load(folder / "outputs.npy")
+            shutil.rmtree(folder)
+    assert [rerun(cache, name).summary["models_trained"] for name in RUNS] == [0, 0, 0]
+    assert len(stored) >= len(owners) >= 2
+    for folder, outputs in stored.items():
+        np.testing.assert_allclose(np.load(folder / "outputs.npy"), outputs, atol=1e-5)
+
+
+def test_results_survive_saving_and_their_scores_are_private(tmp_path):
+    results = run(tmp_path, target=CatBoost(iterations=2))
+    results.save(tmp_path / "out")
+    loaded = Results.load(tmp_path / "out")
+    assert (loaded.to_dict(), loaded.curves) == (results.to_dict(), results.curves)
+    assert loaded.scores.equals(results.scores)
+    assert stat.S_IMODE((tmp_path / "out" / "scores.parquet").stat().st_mode) == 0o600
+
+
+def test_the_stored_config_is_strict_json_and_holds_no_record(tmp_path):
+    config = run(tmp_path, shadow=Kernel(np.inf)).to_dict()["config"]
+    assert config["shadow"] == {"type": "Kernel", "sharpness": "inf"}
+    assert config["dataset"]["records"]["features"] == "<ndarray>"
+
+
+def test_missing_or_newer_results_are_refused(tmp_path):
+    with pytest.raises(InputError, match="no whole results"):
+        Results.load(tmp_path)
+    (tmp_path / "results.json").write_text('{"format": 2}')
+    with pytest.raises(InputError, match="Upgrade"):
+        Results.load(tmp_path)
