@@ -1,37 +1,25 @@
 """The Hydra entry point behind `run.py` and `mia run`."""
 
-import difflib
 import os
-import re
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
-from hydra.errors import HydraException, MissingConfigException
+from hydra.errors import HydraException
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
-from pydantic import ValidationError
+from omegaconf import DictConfig
+from omegaconf.errors import OmegaConfBaseException
 
 from mia import progress
+from mia.config import CONF, SHARED_GROUPS, build, explain, resolve
 from mia.errors import InputError, MiaError
-from mia.experiment import Experiment
 from mia.report.roc_plot import PLOT_FILE, save_roc_plot
 from mia.report.table import print_results
-from mia.report.wandb import Logger
 from mia.settings import describe
-
-_PACKAGE = Path(__file__).resolve().parent
-# A wheel has the configs inside the package, a checkout beside it.
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
-
-# Groups that count only where another group takes them in by interpolation.
-_SHARED_GROUPS = ("trainer", "regressor")
 
 
 def main() -> None:
@@ -51,7 +39,7 @@ def _run(config: DictConfig) -> None:
     plain = resolve(config)
     experiment, logger = build(plain)
     results = experiment.run()
-    used = {key: value for key, value in plain.items() if key not in _SHARED_GROUPS}
+    used = {key: value for key, value in plain.items() if key not in SHARED_GROUPS}
     results.summary["config"] = describe(used)
     folder = Path(HydraConfig.get().runtime.output_dir)
     results.save(folder)
@@ -62,67 +50,6 @@ def _run(config: DictConfig) -> None:
         logger.log(results, folder)
 
 
-def resolve(config: DictConfig) -> dict[str, Any]:
-    plain = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-    assert isinstance(plain, dict)
-    return {str(key): value for key, value in plain.items()}
-
-
-def build(config: Mapping[str, Any]) -> tuple[Experiment, Logger | None]:
-    """Check a whole config and make its objects. Nothing is loaded or trained."""
-    # The shared groups go first, so that an error in them is named by the key that was typed.
-    keys = sorted(config, key=lambda key: key not in _SHARED_GROUPS)
-    parts = {key: _instantiate(config[key], key) for key in keys}
-    for key in _SHARED_GROUPS:
-        parts.pop(key, None)
-    for key in ("logger", "shadow"):  # `none` and `same` are empty files
-        parts[key] = parts.get(key) or None
-    logger = parts.pop("logger")
-    if logger is not None and not isinstance(logger, Logger):
-        raise InputError("logger has no `_target_` that logs. Choose one, as in logger=wandb.")
-    if "attacks" in parts:
-        raise InputError("There is no setting 'attacks'. Sweep instead: -m attack=marginal,lira.")
-    parts["attacks"] = [parts.pop("attack", None)]
-    return _construct(Experiment, parts, ""), logger
-
-
-def _instantiate(node: Any, key: str) -> Any:
-    """Hydra's `instantiate`, with errors that name the key."""
-    if not isinstance(node, dict):
-        return node
-    fields = {name: _instantiate(child, f"{key}.{name}") for name, child in node.items()}
-    if "_target_" not in fields:
-        return fields
-    path = fields.pop("_target_")
-    try:
-        factory = hydra.utils.get_object(path)
-    except (ImportError, ValueError, AttributeError) as error:
-        raise InputError(f"{key}._target_={path} cannot be imported. Check its name.") from error
-    return _construct(factory, fields, f"{key}.")
-
-
-def _construct(factory: Callable[..., Any], fields: dict[str, Any], prefix: str) -> Any:
-    try:
-        return factory(**fields)
-    except TypeError as error:  # a user's own class, which is not checked by pydantic
-        raise InputError(f"{prefix.rstrip('.')}: {error}") from error
-    except ValidationError as error:
-        problem = error.errors()[0]
-        name = str(problem["loc"][0]).replace("attacks", "attack") if problem["loc"] else ""
-        if problem["type"] == "unexpected_keyword_argument":
-            raise InputError(_unknown_key(prefix + name)) from error
-        if problem["type"] == "missing":
-            raise InputError(f"{prefix}{name} is required. Set it.") from error
-        if problem["type"] in ("is_instance_of", "dataclass_type"):
-            reason = f"it is no {name}"
-            if (CONF / name).is_dir():
-                reason += f"; choose one with {name}={'|'.join(_options(name))}"
-        else:
-            reason = problem["msg"].removeprefix("Value error, ")
-            reason = reason[0].lower() + reason[1:]
-        raise InputError(f"{prefix}{name}={problem['input']} is not possible: {reason}.") from error
-
-
 @contextmanager
 def _exit_on_error() -> Iterator[None]:
     try:
@@ -130,7 +57,7 @@ def _exit_on_error() -> Iterator[None]:
     except MiaError as error:
         _fail(str(error), error.exit_status)
     except (HydraException, OmegaConfBaseException) as error:
-        _fail(_explain(error), InputError.exit_status)
+        _fail(explain(error), InputError.exit_status)
     except OSError as error:
         _fail(str(error), MiaError.exit_status)
     except KeyboardInterrupt:
@@ -140,37 +67,6 @@ def _exit_on_error() -> Iterator[None]:
             _fail("A group takes the name of an option, as in logger=none.", InputError.exit_status)
         traceback.print_exc()
         sys.exit(MiaError.exit_status)
-
-
-def _explain(error: Exception) -> str:
-    text = str(error)
-    if isinstance(error, MissingMandatoryValue):
-        return f"{error.full_key} is required. Add {error.full_key}=... to the command."
-    if isinstance(error, MissingConfigException) and error.options:
-        group, _, choice = str(error.missing_cfg_file).rpartition("/")
-        return f"{group}={choice} is unknown. Choose from {', '.join(error.options)}."
-    if unknown := re.match(r"Could not override '(.+?)'", text):
-        return _unknown_key(unknown[1])
-    return "Bad config: " + text.split("\nSee http")[0].split("\n    full_key")[0]
-
-
-def _unknown_key(key: str) -> str:
-    group, _, name = key.rpartition(".")
-    files = sorted((CONF / group).glob("*.yaml")) if group else [CONF / "config.yaml"]
-    owners = {file.stem: list(map(str, OmegaConf.load(file))) for file in files}
-    message = f"There is no setting '{key}'"
-    if group and (takers := [option for option, keys in owners.items() if name in keys]):
-        return f"{message} here. It goes with {group}={'|'.join(takers)}."
-    known = {known for keys in owners.values() for known in keys}
-    if not group:
-        known |= {folder.name for folder in CONF.iterdir() if folder.is_dir()}
-    if close := difflib.get_close_matches(name, known, n=1):
-        return f"{message}. Did you mean '{key.removesuffix(name)}{close[0]}'?"
-    return f"{message}. `--help` lists the settings."
-
-
-def _options(group: str) -> list[str]:
-    return sorted(file.stem for file in (CONF / group).glob("*.yaml"))
 
 
 def _fail(message: str, status: int) -> None:

@@ -1,20 +1,19 @@
 """Hide the roles, run attacks, and only then compare their scores with the roles."""
 
-import dataclasses
 import functools
 import importlib.metadata
 import platform
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mia.arrays import Floats, Ints, Mask
+from mia.arrays import Floats, Mask
 from mia.attacks.attacker import Attacker
 from mia.attacks.base import Attack, ShadowAttack, ThresholdedScores
+from mia.data.blinding import Blinded
 from mia.data.records import Records
 from mia.data.split import CANDIDATE_ROLES, ROLES, Split
 from mia.errors import InputError, MiaError
@@ -23,49 +22,15 @@ from mia.lab.shadows import ShadowPlan, Shadows, train_shadows
 from mia.models.base import Learner, Model
 from mia.report import findings
 from mia.report.results import Results
-from mia.seeds import derive_rng, derive_seed
+from mia.seeds import derive_seed
 from mia.stats import calibration, operating_points
 from mia.stats.pinball import pinball_loss
 from mia.stats.roc import Roc, balanced_accuracy
-
-HELD_OUT_SHARE = 0.15  # of the public records
 
 _LIBRARIES = (
     "mia-lab", "catboost", "numpy", "optuna", "pandas", "pytorch-lightning", "scikit-learn",
     "scipy", "torch",
 )  # fmt: skip
-
-
-@dataclass(frozen=True)
-class Blinded:
-    """A split as attacks see it, with the key to it, which they never get."""
-
-    candidates: Records
-    public: Records
-    held_out: Records
-    roles: Ints  # of each candidate, as an index into CANDIDATE_ROLES
-    record_ids: Ints  # of each candidate in the dataset
-
-    @classmethod
-    def of(cls, split: Split, seed: int) -> "Blinded":
-        rng = derive_rng(seed, "blinding")
-        parts = [split[role] for role in CANDIDATE_ROLES]
-        roles = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
-        order = rng.permutation(len(roles))
-        candidates = Records.concatenate(parts).take(order)
-        public = _renumbered(split.public.take(rng.permutation(len(split.public))), len(order))
-        n_held_out = max(round(HELD_OUT_SHARE * len(public)), 1)
-        return cls(
-            _renumbered(candidates, 0),
-            public.take(slice(n_held_out, None)),
-            public.take(slice(n_held_out)),
-            roles[order],
-            candidates.ids,
-        )
-
-    def by_role(self, values: np.ndarray) -> list[Any]:
-        """The values of the members, the non-members and the calibration records."""
-        return [values[self.roles == role] for role in range(len(CANDIDATE_ROLES))]
 
 
 class Pipeline:
@@ -192,11 +157,6 @@ class Pipeline:
             }
         )
         return table.sort_values("record")
-
-
-def _renumbered(records: Records, start: int) -> Records:
-    """Ids may follow roles, as in a file that lists its members first."""
-    return dataclasses.replace(records, ids=start + np.arange(len(records)))
 
 
 def _by_name(attacks: Sequence[Attack]) -> dict[str, Attack]:

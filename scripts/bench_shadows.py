@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from mia.data.acs import Acs
+from mia.data.blinding import Blinded
 from mia.data.digits import Digits
 from mia.data.records import Dataset, Records
 from mia.data.shokri import Location
@@ -25,7 +26,6 @@ from mia.lab.shadows import ShadowPlan, train_shadows
 from mia.models.base import Model
 from mia.models.encoding import Encoder
 from mia.models.mlp import Mlp
-from mia.pipeline import Blinded
 
 N_SHADOWS = 16
 RECIPE = Mlp()

@@ -4,7 +4,7 @@ import sys
 import pytest
 from hydra import compose, initialize_config_dir
 
-from mia import hydra_app
+from mia import config, hydra_app
 from mia.lab.lab import Lab
 from mia.models.boosting import CatBoost, CatBoostRegressor
 from mia.models.mlp import Mlp, MlpRegressor
@@ -13,12 +13,12 @@ TABLE = ["dataset=table", "dataset.path=t.csv", "dataset.label=y"]
 
 
 def build(*overrides):
-    with initialize_config_dir(str(hydra_app.CONF), version_base="1.3"):
-        return hydra_app.build(hydra_app.resolve(compose("config", list(overrides))))
+    with initialize_config_dir(str(config.CONF), version_base="1.3"):
+        return config.build(config.resolve(compose("config", list(overrides))))
 
 
 def options(group):
-    return sorted(file.stem for file in (hydra_app.CONF / group).glob("*.yaml"))
+    return sorted(file.stem for file in (config.CONF / group).glob("*.yaml"))
 
 
 def assert_has_its_defaults(part):

@@ -1,0 +1,26 @@
+"""The examples in the manual run as written."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, command, loans
+
+
+@pytest.mark.parametrize("page", ["configuration.md", "datasets.md", "python.md"])
+def test_examples(page, tmp_path):
+    (tmp_path / "run.py").symlink_to(ROOT / "run.py")
+    loans(400).to_csv(tmp_path / "loans.csv", index=False)
+    env = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    interpreters = {"sh": ["bash", "-ec"], "python": [sys.executable, "-c"]}
+    blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    for language, code in blocks:
+        if named := re.match(r"# (\S+\.\w+)\n", code):
+            (tmp_path / named[1]).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / named[1]).write_text(code)
+        else:
+            process = command(code, cwd=tmp_path, program=interpreters[language], env=env)
+            assert process.returncode == 0, process.stderr
+    assert list(tmp_path.glob("outputs/**/results.json"))
