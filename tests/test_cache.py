@@ -165,6 +165,16 @@ def test_cost_includes_what_the_cache_saved(tmp_path):
     assert 2000 <= attack["seconds"] - attack["seconds_in_this_run"] < 3000
 
 
+def test_a_stack_costs_the_same_however_it_was_filled(tmp_path):
+    def saved(n_shadows):
+        [attack] = run(tmp_path, target=MLP, attacks=[Lira(n_shadows=n_shadows)]).summary["attacks"]
+        for file in tmp_path.glob("v1/models/*/entry.json"):
+            file.write_text(json.dumps(json.loads(file.read_text()) | {"seconds": 1000}))
+        return (attack["seconds"] - attack["seconds_in_this_run"]) // 1000
+
+    assert [saved(n) for n in (2, 4, 6, 8, 8, 2)] == [0, 0, 1, 1, 2, 1]
+
+
 @TARGETS
 def test_files_are_private_and_run_no_code(tmp_path, target):
     run(tmp_path, target=target, attacks=[Lira(n_shadows=2)])

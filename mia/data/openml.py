@@ -33,18 +33,20 @@ class OpenML:
             tempfile.TemporaryDirectory(dir=file.parent, ignore_cleanup_errors=True) as scratch,
             progress.task(f"Downloading OpenML task {self.task_id}"),
         ):
-            table: Future[pd.DataFrame] = Future()
+            partial = Path(scratch) / file.name
+            finished: Future[None] = Future()
 
             def request() -> None:
                 try:
-                    table.set_result(self._request(scratch))
+                    self._request(scratch).to_parquet(partial)
+                    finished.set_result(None)
                 except Exception as error:
-                    table.set_exception(error)
+                    finished.set_exception(error)
 
             # The client has no timeouts, and only a daemon thread can be abandoned.
             threading.Thread(target=request, daemon=True).start()
             try:
-                frame = table.result(self.timeout)
+                finished.result(self.timeout)
             except InputError:
                 raise
             except Exception as error:
@@ -53,8 +55,6 @@ class OpenML:
                     f"Could not download OpenML task {self.task_id} ({reason}). Save its table, "
                     f"with the label last, as {file.absolute()}, or name a CSV in dataset.path."
                 ) from error
-            partial = Path(scratch) / file.name
-            frame.to_parquet(partial)
             partial.replace(file)
 
     def _request(self, scratch: str) -> pd.DataFrame:

@@ -80,7 +80,8 @@ class Table:
                 f"The header of {self.path} has '{names[names.duplicated()][0]}' twice. The table "
                 "must start with a row that gives each column a name of its own."
             )
-        if self.label is None and pd.to_numeric(names, errors="coerce").notna().all():
+        all_numbers = pd.to_numeric(names, errors="coerce").notna().all()
+        if self.label is None and all_numbers and not self._is_parquet:
             raise InputError(f"{self.path} has no header. Add a row that names the columns.")
         return frame
 

@@ -32,7 +32,7 @@ _PRIVATE_FOLDER, _PRIVATE_FILE = 0o700, 0o600
 class Entry:
     folder: Path
     digest: str  # of the content: what is derived from an entry is keyed by this
-    seconds: float  # what it took to compute
+    seconds: float  # of the computation that gave it, and perhaps others with it
     fresh: bool  # computed just now, not found
 
 
@@ -64,7 +64,7 @@ class Cache:
                 if missing := [folder for folder in missing if found[folder] is None]:
                     start = time.perf_counter()
                     saves = compute()
-                    seconds = (time.perf_counter() - start) / len(keys)
+                    seconds = time.perf_counter() - start
                     for folder, key, save in zip(folders, keys, saves, strict=True):
                         if folder in missing:
                             found[folder] = _write(folder, key, save, seconds)

@@ -112,5 +112,6 @@ class CachedModel(LabModel):
             "entry": self.entry.folder.name,
             "data": records.fingerprint,
         }
-        stored = self.ledger.note(self.cache.get("outputs", key, compute))
+        stored = self.cache.get("outputs", key, compute)
+        self.ledger.note(stored)
         return np.asarray(np.load(stored.folder / _OUTPUTS, mmap_mode="r"))

@@ -109,8 +109,7 @@ class Lab:
                 lambda: [partial(CachedModel.save, model) for model in train()],
             )
             models = [CachedModel(recipe, entry, self._cache, self.ledger) for entry in entries]
-            for entry in entries:
-                self.ledger.note(entry)
+            self.ledger.note(*entries)
         for name, model in zip(keys, models, strict=True):
             if curves := model.curves:
                 self.ledger.curves[name] = curves
@@ -124,11 +123,11 @@ class Lab:
         slots = [(id(recipe), *key.values()) for key in keys]
         if all(slot in self._kept for slot in slots):
             kept = [self._kept[slot] for slot in slots]
-            self.ledger.reused += zip(slots, (model.seconds for model in kept), strict=True)
+            self.ledger.reused.append((slots[0], kept[0].seconds))
             return [dataclasses.replace(model, fresh=False) for model in kept]
         start = time.perf_counter()
         trained = train()
-        seconds = (time.perf_counter() - start) / len(slots)
+        seconds = time.perf_counter() - start
         for slot, model in zip(slots, trained, strict=True):
             self._kept[slot] = MemoryModel(recipe, model, seconds)
         return [self._kept[slot] for slot in slots]
@@ -154,7 +153,8 @@ class Lab:
                 changes = search.search(recipe, loss, trials, seed)
             else:
                 key = {"data": data, "trials": trials, "seed": seed, "search": search.VERSION}
-                entry = self.ledger.note(self._cache.get("searches", identity | key, compute))
+                entry = self._cache.get("searches", identity | key, compute)
+                self.ledger.note(entry)
                 changes = json.loads((entry.folder / _CHANGES).read_text())
         best = _changed(recipe, changes)
         self.ledger.recipes[name] = describe(best)

@@ -15,10 +15,10 @@ class Ledger:
     recipes: dict[str, Any] = field(default_factory=dict)  # as chosen by a search
     reused: list[tuple[Hashable, float]] = field(default_factory=list)  # with its first cost
 
-    def note(self, entry: Entry) -> Entry:
-        if not entry.fresh:
-            self.reused.append((entry.folder, entry.seconds))
-        return entry
+    def note(self, *entries: Entry) -> None:
+        """Entries of one computation. It was saved only if none of them had to be computed."""
+        if not any(entry.fresh for entry in entries):
+            self.reused.append((entries[0].folder, entries[0].seconds))
 
     def seconds_saved(self, since: int) -> float:
         """What the things reused from position `since` on took when they were computed."""
