@@ -50,6 +50,13 @@ class TestLearners:
         model.save(tmp_path)
         np.testing.assert_array_equal(learner.load(tmp_path).logits(unseen), logits)
 
+    def test_know_numbered_categories_with_and_without_gaps(self, learner):
+        codes = pd.Categorical([1, 2, 1, None] * 50)
+        records = Records.from_labels(pd.DataFrame({"code": codes}), codes == 2)
+        model, complete = learner.fit(records, 0), records.take(slice(3))
+        assert model.logits(complete).argmax(axis=1).tolist() == [0, 1, 0]
+        np.testing.assert_allclose(model.logits(complete), model.logits(records)[:3], atol=1e-5)
+
     def test_follow_their_seed(self, learner):
         first, again, other = (learner.fit(blobs(), seed).logits(blobs()) for seed in (1, 1, 2))
         np.testing.assert_array_equal(first, again)
@@ -181,6 +188,25 @@ def test_search_improves_on_the_given_recipe_and_never_worsens_it():
 
     assert search.search(CatBoost(), distance_from(2), trials=25, seed=0)["depth"] == 2
     assert search.search(CatBoost(), distance_from(6), trials=25, seed=0) == {}
+
+
+def test_a_search_skips_failed_trials_but_fails_if_all_do():
+    def only_shallow(recipe, number):
+        if recipe.depth > 3:
+            raise MiaError("Too deep.")
+        return 0.0
+
+    assert search.search(CatBoost(), only_shallow, trials=15, seed=0)["depth"] <= 3
+    with pytest.raises(MiaError, match="Too deep"):
+        search.search(CatBoost(), only_shallow, trials=1, seed=0)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
+def test_a_search_that_could_not_run_is_not_cached(tmp_path):
+    target = Mlp(search_trials=2, hardware=Hardware(accelerator="gpu"))
+    with pytest.raises(InputError, match="no CUDA device"):
+        run(tmp_path, target=target)
+    assert not list(tmp_path.rglob("entry.json"))
 
 
 def test_validation_auc_agrees_with_scikit_learn():

@@ -88,6 +88,12 @@ def is_categorical(column: pd.Series) -> bool:
     return isinstance(column.dtype, pd.CategoricalDtype)
 
 
+def with_text_categories(column: pd.Series) -> pd.Series:
+    """Not `astype("str")` alone, which spells the category 1 as '1.0' if any value is missing."""
+    names = column.cat.categories
+    return column if names.dtype == "str" else column.cat.rename_categories(names.astype("str"))
+
+
 def digest(*parts: Any) -> str:
     """SHA-256 of arrays, by type, shape and content, and of plain values."""
     sha = hashlib.sha256()

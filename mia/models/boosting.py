@@ -12,7 +12,7 @@ from pydantic import Field
 
 from mia import progress
 from mia.arrays import Floats
-from mia.data.records import Records, is_categorical
+from mia.data.records import Records, is_categorical, with_text_categories
 from mia.errors import MiaError
 from mia.models.base import Curves
 from mia.models.families import Normal
@@ -188,7 +188,8 @@ def _pool(records: Records, values: np.ndarray | None, use_label: bool = False) 
     frame = frame.set_axis(range(frame.shape[1]), axis=1)
     text = [position for position, column in frame.items() if is_categorical(column)]
     for position in text:  # CatBoost takes no missing category, so it gets one of its own
-        frame[position] = ("=" + frame[position].astype("str")).fillna("missing").astype("category")
+        names = with_text_categories(frame[position]).astype("str")
+        frame[position] = ("=" + names).fillna("missing").astype("category")
     if use_label:
         text.append(frame.shape[1])
         frame[frame.shape[1]] = records.labels

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mia.arrays import Floats
-from mia.data.records import Features, is_categorical
+from mia.data.records import Features, is_categorical, with_text_categories
 
 _MAX_CATEGORIES = 64  # per column; rarer ones are all zeros
 _FILE = "encoder.json"
@@ -72,10 +72,12 @@ class Encoder:
 def _by_kind(features: Features) -> tuple[np.ndarray, list[pd.Series]]:
     if not isinstance(features, pd.DataFrame):
         return features, []
-    text = [column for _, column in features.items() if is_categorical(column)]
+    text = [
+        with_text_categories(column) for _, column in features.items() if is_categorical(column)
+    ]
     return features.select_dtypes(exclude="category").to_numpy(np.float64), text
 
 
 def _commonest(column: pd.Series) -> list[str]:
     counts = column.value_counts(sort=False)
-    return [str(name) for name in counts[counts > 0].nlargest(_MAX_CATEGORIES).index]
+    return counts[counts > 0].nlargest(_MAX_CATEGORIES).index.tolist()

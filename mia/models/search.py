@@ -33,18 +33,21 @@ def search(
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
     best_loss = math.inf
     best_changes: dict[str, Any] = {}
+    failure = MiaError("No trial of the search had a finite loss. Lower the learning rate.")
     with progress.task("Search trials", trials) as advance:
         for number in range(trials):
             trial = study.ask()
             changes = recipe.suggest(trial) if number else {}
             try:
                 value = loss(dataclasses.replace(recipe, **changes), number)
-            except MiaError:  # diverged
-                value = math.inf
+            except MiaError as error:  # such as divergence, which other settings may avoid
+                value, failure = math.inf, error
             study.tell(trial, value if math.isfinite(value) else math.inf)
             if value < best_loss:
                 best_loss, best_changes = value, changes
             advance(1)
+    if best_loss == math.inf:  # or the untried recipe would be cached as the best
+        raise failure
     return best_changes
 
 
