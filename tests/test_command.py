@@ -96,6 +96,7 @@ def test_a_stopped_run_does_not_pass_for_a_finished_one(tmp_path, recipe, stop):
     assert process.returncode == 3
     assert "error: Interrupted" in errors
     assert "Traceback" not in errors
+    assert not list(tmp_path.rglob("entry.json"))
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

@@ -2,6 +2,7 @@
 
 import json
 import math
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
@@ -54,11 +55,16 @@ class _Boosting(Recipe):
             }
             | options
         )
-        try:
-            with progress.task("Trees", self.iterations) as advance:
-                return model.fit(pool, callbacks=[_Progress(advance)], **fit_options)
-        except catboost.CatBoostError as error:
-            raise MiaError(f"CatBoost could not train: {error}") from error
+        # Off the main thread, which receives Ctrl-C. Raised in a callback, CatBoost may swallow it
+        # and return the trees so far as a finished model.
+        with progress.task("Trees", self.iterations) as advance, ThreadPoolExecutor(1) as worker:
+            callback = _Progress(advance)
+            try:
+                return worker.submit(model.fit, pool, callbacks=[callback], **fit_options).result()
+            except catboost.CatBoostError as error:
+                raise MiaError(f"CatBoost could not train: {error}") from error
+            finally:
+                callback.go_on = False
 
     def load(self, folder: Path) -> "BoostedTrees":
         import catboost
@@ -170,13 +176,14 @@ class BoostedTrees:
         (folder / "layout.json").write_text(json.dumps(layout))
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Progress:
     advance: progress.Advance
+    go_on: bool = True
 
     def after_iteration(self, info: Any) -> bool:
         self.advance(1)
-        return True
+        return self.go_on
 
 
 def _pool(records: Records, values: np.ndarray | None, use_label: bool = False) -> Any:
