@@ -1,25 +1,20 @@
 defaults:
   - _self_
   - trainer: auto
+  - split: random
   - target: mlp
   - shadow: same
   - regressor: mlp
   - attack: quantile
   - logger: none
   - dataset: digits  # after the groups for which a dataset brings its own default
+  - experiment: null
   - override hydra/job_logging: disabled
 
 seed: 0
 fpr: [0.01, 0.001]
 data_dir: data
 cache_dir: null  # null: the user's cache folder
-
-split:
-  _target_: mia.data.split.RandomSplit
-  member: 0.3
-  nonmember: 0.15
-  calibration: 0.15
-  public: null  # null: the rest
 
 hydra:
   job:

@@ -101,7 +101,7 @@ def explain(error: Exception) -> str:
 def _unknown_key(key: str) -> str:
     group, _, name = key.rpartition(".")
     files = sorted((CONF / group).glob("*.yaml")) if group else [CONF / "config.yaml"]
-    owners = {file.stem: list(map(str, OmegaConf.load(file))) for file in files}
+    owners = {file.stem: _keys(file) for file in files}
     message = f"There is no setting '{key}'"
     if group and (takers := [option for option, keys in owners.items() if name in keys]):
         return f"{message} here. It goes with {group}={'|'.join(takers)}."
@@ -111,6 +111,18 @@ def _unknown_key(key: str) -> str:
     if close := difflib.get_close_matches(name, known, n=1):
         return f"{message}. Did you mean '{key.removesuffix(name)}{close[0]}'?"
     return f"{message}. `--help` lists the settings."
+
+
+def _keys(file: Path) -> list[str]:
+    """The keys of an option, with those of the files that it builds on."""
+    content = OmegaConf.load(file)
+    assert isinstance(content, DictConfig)
+    keys = [str(key) for key in content if key != "defaults"]
+    for base in content.get("defaults", []):
+        if isinstance(base, str) and base != "_self_":
+            name = f"{base.removesuffix('@_here_')}.yaml"
+            keys += _keys(CONF / name[1:] if name.startswith("/") else file.parent / name)
+    return keys
 
 
 def _options(group: str) -> list[str]:

@@ -14,9 +14,11 @@ from mia.arrays import Floats, Mask
 from mia.attacks.attacker import Attacker
 from mia.attacks.base import Attack, ShadowAttack, ThresholdedScores
 from mia.data.blinding import Blinded
+from mia.data.images import ImageFiles
 from mia.data.records import Records
 from mia.data.split import CANDIDATE_ROLES, ROLES, Split
 from mia.errors import InputError, MiaError
+from mia.lab.handles import signal_of
 from mia.lab.lab import Lab
 from mia.lab.shadows import ShadowPlan, Shadows, train_shadows
 from mia.models.base import Learner, Model
@@ -29,7 +31,7 @@ from mia.stats.roc import Roc, balanced_accuracy
 
 _LIBRARIES = (
     "mia-lab", "catboost", "numpy", "optuna", "pandas", "pytorch-lightning", "scikit-learn",
-    "scipy", "torch",
+    "scipy", "timm", "torch",
 )  # fmt: skip
 
 
@@ -53,12 +55,14 @@ class Pipeline:
     ) -> Results:
         """`shadow` gives the shadows' recipe from the public records, should an attack ask."""
         blinded = self._blinded
-        correct = target.logits(blinded.candidates).argmax(axis=1) == blinded.candidates.labels
+        correct = signal_of(
+            target, blinded.candidates, lambda z, labels: z.argmax(axis=1) == labels
+        )
         on_members, on_nonmembers, _ = blinded.by_role(correct)
         rows, tables = zip(
             *(self._run_attack(name, target, shadow) for name in self._attacks), strict=True
         )
-        found = findings.repeated_rows(self._split)
+        found = findings.shift(self._split) + findings.repeated_rows(self._split)
         found += findings.too_few_records(self._split, self._fpr)
         if any(row["n_shadows"] for row in rows):
             found += findings.shadow_mismatch(self._plan, shadows_match)
@@ -156,6 +160,8 @@ class Pipeline:
                 "p_value": p_values,
             }
         )
+        if isinstance(images := self._blinded.candidates.features, ImageFiles):
+            table["file"] = [name.decode(errors="backslashreplace") for name in images.names]
         return table.sort_values("record")
 
 

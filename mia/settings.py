@@ -15,6 +15,7 @@ Natural = Annotated[int, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Fraction = Annotated[float, Field(gt=0, lt=1)]
+ImageSize = Annotated[int, Field(ge=16, le=1024)]
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 # `key=x` means `key=[x]`.
 Several = Annotated[

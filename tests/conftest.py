@@ -1,4 +1,5 @@
 import os
+import tarfile
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -29,6 +30,14 @@ def real_data():
     if "MIA_TEST_DATA" not in os.environ:
         pytest.skip("MIA_TEST_DATA does not name a folder of real data")
     return Path(os.environ["MIA_TEST_DATA"]).resolve()
+
+
+@pytest.fixture
+def imagenette(real_data, tmp_path):
+    """Real photos in ImageNet's layout. The tests that use them download pretrained weights."""
+    with tarfile.open(real_data / "imagenette_sample.tar") as tar:
+        tar.extractall(tmp_path / "data" / "imagenet", filter="data")
+    return tmp_path / "data" / "imagenet"
 
 
 class _Handler(BaseHTTPRequestHandler):

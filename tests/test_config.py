@@ -1,15 +1,20 @@
 import dataclasses
+import re
 import sys
 
 import pytest
 from hydra import compose, initialize_config_dir
 
 from mia import config, hydra_app
+from mia.data.split import RandomSplit
 from mia.lab.lab import Lab
+from mia.models.backbones import FineTuned, Frozen
 from mia.models.boosting import CatBoost, CatBoostRegressor
+from mia.models.convnets import FastNet, ResNet
 from mia.models.mlp import Mlp, MlpRegressor
 
 TABLE = ["dataset=table", "dataset.path=t.csv", "dataset.label=y"]
+OWN_DATA = ("table", "image_folder")
 
 
 def build(*overrides):
@@ -28,7 +33,10 @@ def assert_has_its_defaults(part):
 @pytest.mark.parametrize("name", options("target"))
 def test_every_target_serves_as_a_shadow_and_has_the_defaults_of_its_class(name):
     experiment, _ = build(f"target={name}", f"shadow={name}", "trainer=cpu")
-    assert_has_its_defaults(experiment.target)
+    # A number in the name, as in resnet18 or wrn28_2, is the one setting that differs.
+    size = re.search(r"\d+$", name)
+    fields = [f for f in ("depth", "width", "pools") if size and hasattr(experiment.target, f)]
+    assert experiment.target == type(experiment.target)(**{f: int(size[0]) for f in fields})
     assert experiment.shadow == experiment.target
     assert experiment.shadow.hardware.accelerator == experiment.target.hardware.accelerator == "cpu"
 
@@ -40,9 +48,20 @@ def test_every_attack_has_the_defaults_of_its_class(name):
     assert attack.name == name
 
 
-@pytest.mark.parametrize("name", [n for n in options("dataset") if n != "table"])
+@pytest.mark.parametrize("name", [n for n in options("dataset") if n not in OWN_DATA])
 def test_every_dataset_has_the_defaults_of_its_class(name):
     assert_has_its_defaults(build(f"dataset={name}")[0].dataset)
+
+
+@pytest.mark.parametrize("name", options("regressor"))
+def test_every_regressor_has_the_defaults_of_its_class(name):
+    assert_has_its_defaults(build(f"regressor={name}")[0].attacks[0].regressor)
+
+
+@pytest.mark.parametrize("name", ["cinic10", "imagenet", "image_folder"])
+def test_sets_that_may_differ_are_not_compared_by_default(name):
+    split = build(f"dataset={name}", "dataset.path=x")[0].split
+    assert (type(split), split.member) == (RandomSplit, 0.5)
 
 
 def test_the_other_defaults_are_those_of_the_classes():
@@ -61,6 +80,9 @@ def test_the_other_defaults_are_those_of_the_classes():
         (TABLE, CatBoost, CatBoostRegressor),
         (["dataset=acs", "target=mlp"], Mlp, CatBoostRegressor),
         (["regressor=mlp", "dataset=openml"], CatBoost, MlpRegressor),
+        (["dataset=imagenet"], ResNet, FineTuned),
+        (["dataset=cifar100", "experiment=small"], FastNet, Frozen),
+        (["dataset=cifar10", "experiment=small", "regressor=finetuned"], FastNet, FineTuned),
     ],
 )
 def test_each_dataset_brings_defaults_that_the_command_overrides(overrides, target, regressor):
@@ -76,6 +98,7 @@ def test_a_single_value_stands_for_a_list():
 
 def test_a_users_class_works_through_target():
     overrides = ["attack=marginal", "attack._target_=helpers.Confidence", "~attack.signal"]
+    overrides.append("~attack.queries")
     [attack] = build(*overrides, "+attack.power=2")[0].attacks
     assert dataclasses.asdict(attack) == {"power": 2}
 
@@ -108,6 +131,14 @@ def test_a_users_class_works_through_target():
         ("seed=1,2", "--multirun"),
         ("split.member=0.9", "add up to 1.2"),
         ("split.public=0.001", "raise split.public"),
+        ("dataset=imagenet", "imagenet/train"),
+        ("dataset=cifar10 target.epoch=1", "Did you mean 'target.epochs'?"),
+        ("dataset=cifar10 split.public=0.1", "It goes with split=half|random"),
+        ("target=resnet18 target.weights=absent.pt", "no file of weights"),
+        ("target=timm target.weights=timm", "split=listed"),
+        ("target=resnet18 target.recipe=slow", "'paper', 'lira', 'fast' or 'adamw'"),
+        ("split=listed", "split.members is required"),
+        ("trainer.devices=0", "trainer.devices=0"),
         ("dataset=table", "dataset.path is required"),
         (" ".join(TABLE), "There is no file"),
         ("dataset=acs dataset.task=Wealth", "Choose from Income"),

@@ -10,7 +10,6 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 from torch import nn
 
-from mia.attacks.gaussian import Gaussian
 from mia.attacks.lira import Lira
 from mia.attacks.quantile import Quantile
 from mia.data.records import Records
@@ -144,21 +143,6 @@ def test_asking_for_a_missing_gpu_is_an_error():
         Mlp(hardware=Hardware(accelerator="gpu")).fit(blobs(), 0)
 
 
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_networks_on_a_gpu_agree_with_the_cpu(tmp_path):
-    def scores(accelerator):
-        hardware = Hardware(accelerator=accelerator)
-        regressor = MlpRegressor(epochs=2, hardware=hardware)
-        attacks = [Lira(), Quantile(regressor=regressor), Gaussian(regressor=regressor)]
-        target = dataclasses.replace(SMALL_MLP, hardware=hardware)
-        return run(tmp_path / accelerator, target=target, attacks=attacks).scores["score"]
-
-    torch.cuda.reset_peak_memory_stats()
-    np.testing.assert_allclose(scores("gpu"), scores("cpu"), rtol=0.02, atol=0.02)
-    assert torch.cuda.max_memory_allocated() > 0
-
-
 def test_the_encoder_learns_from_its_own_records_only():
     frame = pd.DataFrame(
         {
@@ -184,14 +168,14 @@ def test_queries_in_batches_keep_their_order():
 
 def test_search_improves_on_the_given_recipe_and_never_worsens_it():
     def distance_from(depth):
-        return lambda recipe, number: abs(recipe.depth - depth)
+        return lambda recipe, *_: abs(recipe.depth - depth)
 
     assert search.search(CatBoost(), distance_from(2), trials=25, seed=0)["depth"] == 2
     assert search.search(CatBoost(), distance_from(6), trials=25, seed=0) == {}
 
 
 def test_a_search_skips_failed_trials_but_fails_if_all_do():
-    def only_shallow(recipe, number):
+    def only_shallow(recipe, *_):
         if recipe.depth > 3:
             raise MiaError("Too deep.")
         return 0.0

@@ -1,3 +1,9 @@
 _target_: mia.models.hardware.Hardware
 accelerator: auto
 threads: null  # null: every core
+
+# For networks on images.
+devices: 1  # or all
+precision: auto  # or float32, bfloat16
+compile: auto  # auto: on a GPU
+workers: null  # processes that decode files; null: every core for a GPU, none for a CPU

@@ -1,3 +1,5 @@
-_target_: mia.models.hardware.Hardware
+defaults:
+  - auto
+  - _self_
+
 accelerator: cpu
-threads: null  # null: every core

@@ -1,14 +1,18 @@
 """All that an attack may see."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from mia.arrays import Floats
 from mia.attacks.signals import SIGNALS, SignalName
+from mia.data.images import VIEWS, View
 from mia.data.records import Records
+from mia.lab.handles import signal_of
 from mia.lab.shadows import Shadows
 from mia.models.base import Model
-from mia.models.regression import FittedRegressor, RegressionTask, Regressor
+from mia.models.regression import FittedRegressor, OnFeatures, RegressionTask, Regressor
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,8 +26,12 @@ class Attacker:
     fpr: Floats  # the levels to give thresholds for
     seed: int
     shadows: Callable[[int], Shadows]  # the first n of the pool
-    regress: Callable[[Regressor, RegressionTask, int], FittedRegressor]  # with n search trials
+    # With n search trials.
+    regress: Callable[[Regressor | OnFeatures, RegressionTask, int], FittedRegressor]
 
-    def signal(self, records: Records, name: SignalName = "hinge") -> Floats:
-        """The target's confidence in each record's label."""
-        return SIGNALS[name](self.target.logits(records), records.labels)
+    def signal(
+        self, records: Records, name: SignalName = "hinge", views: Sequence[View] = VIEWS[:1]
+    ) -> Floats:
+        """The target's confidence in each record's label, averaged over the views of an image."""
+        each = [signal_of(self.target, records.viewed(view), SIGNALS[name]) for view in views]
+        return np.mean(each, axis=0)

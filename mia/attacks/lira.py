@@ -5,6 +5,8 @@ import numpy as np
 from mia.arrays import Floats
 from mia.attacks.attacker import Attacker
 from mia.attacks.reference import ReferenceAttack, Side
+from mia.data.images import View
+from mia.lab.shadows import Shadows
 from mia.settings import settings
 
 
@@ -15,7 +17,7 @@ class Lira(ReferenceAttack):
         score = log N(s; mu_in, sigma_in) - log N(s; mu_out, sigma_out)
 
     s is the target's signal; mu and sigma describe it under shadows that saw the record
-    and under shadows that did not.
+    and under shadows that did not. Several views of an image are scored apart and averaged.
     """
 
     name: ClassVar[str] = "lira"
@@ -24,9 +26,12 @@ class Lira(ReferenceAttack):
         return group_size * (1 if self.variance == "pooled" else 2)
 
     def score(self, attacker: Attacker) -> Floats:
-        signal = attacker.signal(attacker.candidates, self.signal)
-        shadows = attacker.shadows(self.n_shadows)
-        inside, outside = self.sides(shadows, attacker.candidates, True, False)
+        shadows, views = attacker.shadows(self.n_shadows), self.views(attacker.candidates)
+        return np.mean([self._log_ratio(attacker, shadows, view) for view in views], axis=0)
+
+    def _log_ratio(self, attacker: Attacker, shadows: Shadows, view: View) -> Floats:
+        signal = attacker.signal(attacker.candidates, self.signal, [view])
+        inside, outside = self.sides(shadows, attacker.candidates, [view], True, False)
         # One shadow a side leaves no residual. Any spread common to both then ranks alike.
         fallback = outside.pooled_std or 1.0
 

@@ -33,9 +33,9 @@ class OfflineLira(ReferenceAttack):
         return 4 if group_size == 2 else 3  # for two OUT shadows per record
 
     def score(self, attacker: Attacker) -> Floats | ThresholdedScores:
-        shadows = attacker.shadows(self.n_shadows)
-        [candidates] = self.sides(shadows, attacker.candidates, False)
-        [held_out] = self.sides(shadows, attacker.held_out, False)
+        shadows, views = attacker.shadows(self.n_shadows), self.views(attacker.candidates)
+        [candidates] = self.sides(shadows, attacker.candidates, views, False)
+        [held_out] = self.sides(shadows, attacker.held_out, views, False)
         # A single pair leaves the candidates no residual, but held-out records are OUT of both.
         pooled_std = candidates.pooled_std or held_out.pooled_std
 
@@ -45,7 +45,7 @@ class OfflineLira(ReferenceAttack):
             return side.per_record_std
 
         def assess(records: Records, side: Side) -> Assessment:
-            signal, std = attacker.signal(records, self.signal), std_of(side)
+            signal, std = attacker.signal(records, self.signal, views), std_of(side)
             thresholds = side.centre[:, None] + std[:, None] * normal_quantile(attacker.fpr)
             return Assessment((signal - side.centre) / std, signal, thresholds)
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from mia.attacks.attacker import Attacker
 from mia.attacks.base import Assessment, ThresholdedScores
+from mia.attacks.queries import QueryingAttack
 from mia.attacks.signals import SignalName
 from mia.data.records import Records
 from mia.settings import settings
@@ -11,7 +12,7 @@ from mia.stats.calibration import upper_quantile
 
 
 @settings
-class Marginal:
+class Marginal(QueryingAttack):
     """One threshold for all records (Yeom et al. 2018): the public signals' 1 - alpha quantile."""
 
     signal: SignalName = "hinge"
@@ -19,10 +20,12 @@ class Marginal:
     name: ClassVar[str] = "marginal"
 
     def score(self, attacker: Attacker) -> ThresholdedScores:
-        quantiles = upper_quantile(attacker.signal(attacker.public, self.signal), attacker.fpr)
+        views = self.views(attacker.public)
+        public = attacker.signal(attacker.public, self.signal, views)
+        quantiles = upper_quantile(public, attacker.fpr)
 
         def assess(records: Records) -> Assessment:
-            signal = attacker.signal(records, self.signal)
+            signal = attacker.signal(records, self.signal, views)
             return Assessment(signal, signal, np.tile(quantiles, (len(records), 1)))
 
         return ThresholdedScores.of(attacker, assess)

@@ -1,5 +1,6 @@
 """What both forms of LiRA share: a normal fitted to each record's signals under shadows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -7,7 +8,9 @@ import numpy as np
 from pydantic import Field
 
 from mia.arrays import Floats, Mask
+from mia.attacks.queries import QueryingAttack
 from mia.attacks.signals import SIGNALS, SignalName
+from mia.data.images import View
 from mia.data.records import Records
 from mia.lab.shadows import Shadows
 from mia.settings import settings
@@ -47,14 +50,17 @@ class Side:
 
 
 @settings
-class ReferenceAttack:
+class ReferenceAttack(QueryingAttack):
     n_shadows: Annotated[int, Field(ge=2)] = 8  # models trained, IN and OUT together
     variance: Literal["pooled", "per_record"] = "pooled"  # per_record pays from some 64 shadows
     centre: Literal["mean", "median"] = "mean"  # the paper's; its code takes the median
     signal: SignalName = "log_odds"
 
-    def sides(self, shadows: Shadows, records: Records, *seen: bool) -> list[Side]:
+    def sides(
+        self, shadows: Shadows, records: Records, views: Sequence[View], *seen: bool
+    ) -> list[Side]:
         """For each value of `seen`, the side of the shadows that saw the record, or did not."""
-        signals = shadows.signals(records, SIGNALS[self.signal])
+        each = (shadows.signals(records.viewed(view), SIGNALS[self.signal]) for view in views)
+        signals = sum(each, start=np.zeros(())) / len(views)
         trained_on = shadows.trained_on(records)
         return [Side.of(signals, trained_on == side, self.centre) for side in seen]

@@ -6,32 +6,39 @@ from collections.abc import Callable
 from mia.arrays import Floats
 from mia.attacks.attacker import Attacker
 from mia.attacks.base import Assessment, ThresholdedScores
+from mia.attacks.queries import QueryingAttack
 from mia.attacks.signals import SignalName
 from mia.data.records import Records
 from mia.errors import InputError
-from mia.models.base import Tunable
+from mia.models.base import Checkable, Tunable
 from mia.models.boosting import CatBoostRegressor
 from mia.models.families import Family
-from mia.models.regression import FittedRegressor, RegressionTask, Regressor
+from mia.models.regression import FittedRegressor, OnFeatures, RegressionTask, Regressor
 from mia.settings import Fraction, Natural, settings
 
 
 @settings
-class RegressionAttack(ABC):
+class RegressionAttack(QueryingAttack, ABC):
     """Learn from public records how a non-member's signal is distributed, given the record.
 
     The score is the signal's place in that distribution, as a normal quantile.
     """
 
-    regressor: Regressor = CatBoostRegressor()
+    regressor: Regressor | OnFeatures = CatBoostRegressor()
     use_label: bool = True  # q(x, y); False gives the paper's q(x)
     search_trials: Natural = 0
     validation: Fraction = 0.2  # of the public records, for early stopping and search
     signal: SignalName = "hinge"
 
     def __post_init__(self) -> None:
-        if self.search_trials and not isinstance(self.regressor, Tunable):
+        searched = self.regressor.head if isinstance(self.regressor, OnFeatures) else self.regressor
+        if self.search_trials and not isinstance(searched, Tunable):
             raise InputError("This regressor has no `suggest` method. Set attack.search_trials=0.")
+
+    def check(self, records: Records) -> None:
+        super().check(records)
+        if isinstance(self.regressor, Checkable):
+            self.regressor.check(records)
 
     @property
     @abstractmethod
@@ -44,8 +51,8 @@ class RegressionAttack(ABC):
         return fitted.predict
 
     def score(self, attacker: Attacker) -> ThresholdedScores:
-        public = attacker.public
-        signal = attacker.signal(public, self.signal)
+        public, views = attacker.public, self.views(attacker.public)
+        signal = attacker.signal(public, self.signal, views)
         n_validation = min(max(round(self.validation * len(public)), 1), len(public) - 2)
         train, validation = slice(n_validation, None), slice(n_validation)
         task = RegressionTask(
@@ -59,7 +66,7 @@ class RegressionAttack(ABC):
         predict = self.predictor(attacker.regress(self.regressor, task, self.search_trials), task)
 
         def assess(records: Records) -> Assessment:
-            signal, outputs = attacker.signal(records, self.signal), predict(records)
+            signal, outputs = attacker.signal(records, self.signal, views), predict(records)
             thresholds = self.family.thresholds(outputs, attacker.fpr)
             return Assessment(self.family.z_scores(outputs, signal), signal, thresholds)
 

@@ -13,18 +13,25 @@ def fetch(url: str, file: Path, sha256: str | None = None) -> Path:
     """Return `file`, downloaded first if it is absent. A file that is there is never replaced."""
     import pooch
 
+    if file.exists() and sha256 and pooch.file_hash(file) != sha256:
+        raise InputError(
+            f"{file} is damaged or is another file: its SHA-256 should be {sha256}. Delete it "
+            "to download it again, or name it in dataset.path to use it as it is."
+        )
+    return download(url, file, sha256)
+
+
+def download(url: str, file: Path, checksum: str | None) -> Path:
+    """As `fetch`, but a file that is there is taken as it is: mirrors compress theirs anew."""
     if file.exists():
-        if sha256 and pooch.file_hash(file) != sha256:
-            raise InputError(
-                f"{file} is damaged or is another file: its SHA-256 should be {sha256}. Delete it "
-                "to download it again, or name it in dataset.path to use it as it is."
-            )
         return file
+    import pooch
+
     pooch.get_logger().setLevel("WARNING")
     try:
         with _Bar(f"Downloading {file.name} (bytes)") as bar:
             downloader = pooch.HTTPDownloader(progressbar=bar, timeout=_TIMEOUT_SECONDS)
-            pooch.retrieve(url, sha256, fname=file.name, path=file.parent, downloader=downloader)
+            pooch.retrieve(url, checksum, fname=file.name, path=file.parent, downloader=downloader)
     except (OSError, ValueError) as error:
         cause = _cause(error)
         raise InputError(

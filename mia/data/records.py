@@ -11,10 +11,12 @@ import numpy as np
 import pandas as pd
 
 from mia.arrays import Ints
+from mia.data.images import ImageFiles, View, are_images, viewed
 from mia.errors import InputError
 
 # A matrix of numbers, or a frame whose columns hold numbers or pandas categories.
-Features: TypeAlias = np.ndarray | pd.DataFrame
+Table: TypeAlias = np.ndarray | pd.DataFrame
+Features: TypeAlias = Table | ImageFiles  # an array may hold images too
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +38,8 @@ class Records:
 
     @classmethod
     def concatenate(cls, parts: Sequence["Records"]) -> "Records":
-        blocks = [part.features for part in parts]
-        is_frame = isinstance(blocks[0], pd.DataFrame)
-        return cls(
-            pd.concat(blocks, ignore_index=True) if is_frame else np.concatenate(blocks),
+        return Records(
+            _concatenated([part.features for part in parts]),
             np.concatenate([part.labels for part in parts]),
             np.concatenate([part.ids for part in parts]),
             parts[0].classes,
@@ -56,10 +56,18 @@ class Records:
             features = self.features[rows]
         return Records(features, self.labels[rows], self.ids[rows], self.classes)
 
+    def viewed(self, view: View) -> "Records":
+        """The same images, mirrored or shifted."""
+        if view == View():
+            return self
+        return Records(viewed(self.features, view), self.labels, self.ids, self.classes)
+
     @cached_property
     def fingerprint(self) -> str:
         """A digest of all that a model can see: features, labels, their order, the classes."""
         parts: list[Any] = [len(self.classes), self.labels.astype(np.int64)]
+        if isinstance(files := self.features, ImageFiles):
+            return digest(*parts, files.hashes, files.size, tuple(files.view))
         if not isinstance(self.features, pd.DataFrame):
             return digest(*parts, self.features)
         for _, column in self.features.items():
@@ -73,15 +81,56 @@ class Records:
         """Equal for rows with the same features and label, within this process."""
         if isinstance(self.features, pd.DataFrame):
             rows = pd.util.hash_pandas_object(self.features, index=False).to_numpy().view(np.int64)
+        elif isinstance(self.features, ImageFiles):
+            rows = self.features.hashes
         else:
             rows = np.array([hash(row.tobytes()) for row in self.features], dtype=np.int64)
         return rows + self.labels
+
+
+@dataclass(frozen=True, eq=False)
+class Collection(Records):
+    """A dataset's training set, then its test set. Records taken from it forget which is which."""
+
+    n_train: int
+    sets_may_differ: bool  # in distribution, as when they were gathered apart
+
+    @classmethod
+    def of(
+        cls, train: Sequence[tuple[Any, Any]], test: tuple[Any, Any], classes: Sequence[str]
+    ) -> "Collection":
+        """From (pixels, labels) batches that were drawn from one pool."""
+        pixels, labels = map(np.concatenate, zip(*train, test, strict=True))
+        known = np.isin(labels, np.arange(len(classes))).all()
+        if not are_images(pixels) or len(pixels) != len(labels) or not known:
+            raise InputError("The dataset's images and labels do not match. Get its files anew.")
+        n, pixels = len(labels), np.ascontiguousarray(pixels)
+        return cls(
+            pixels, labels.astype(np.int64), np.arange(n), tuple(classes), n - len(test[1]), False
+        )
 
 
 @runtime_checkable
 class Dataset(Protocol):
     def load(self, data_dir: Path) -> Records:
         """Read the records, from `data_dir/<dataset name>/` if they are kept in files."""
+
+
+def as_table(features: Features) -> Table:
+    """Images in memory become one row of pixels each."""
+    if isinstance(features, ImageFiles):
+        raise InputError(
+            "Folders of images need networks for images, as in target=resnet18 regressor=frozen."
+        )
+    return features.reshape(len(features), -1) if are_images(features) else features
+
+
+def _concatenated(blocks: list[Any]) -> Features:
+    if isinstance(blocks[0], pd.DataFrame):
+        return pd.concat(blocks, ignore_index=True)
+    if isinstance(blocks[0], ImageFiles):
+        return ImageFiles.concatenate(blocks)
+    return np.concatenate(blocks)
 
 
 def is_categorical(column: pd.Series) -> bool:

@@ -1,13 +1,15 @@
 """The seeded split of a dataset into four disjoint roles."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
 
-from mia.data.records import Records
+from mia.arrays import Ints
+from mia.data.records import Collection, Records
 from mia.errors import InputError
 from mia.seeds import derive_rng
-from mia.settings import Fraction, settings
+from mia.settings import Count, Fraction, settings
 
 CANDIDATE_ROLES = ("member", "nonmember", "calibration")
 ROLES = (*CANDIDATE_ROLES, "public")
@@ -20,14 +22,42 @@ class Split:
     nonmember: Records  # measure the false positive rate
     calibration: Records  # non-members that set the threshold
     public: Records  # non-members that the attacker knows
+    may_be_shifted: bool = False  # members and non-members come from sets that may differ
 
     def __getitem__(self, role: str) -> Records:
         return getattr(self, role)
 
 
 @settings
-class RandomSplit:
-    """Shares of the dataset. Not stratified: all roles must be exchangeable."""
+class Splitter(ABC):
+    subset: Count | None = None  # at most so many records in all; the roles keep their proportions
+
+    @abstractmethod
+    def deal(self, records: Records, rng: np.random.Generator) -> list[Ints]:
+        """The rows of each role, in random order."""
+
+    def remedy(self, role: str) -> str:
+        return "Use more data."
+
+    def apply(self, records: Records, seed: int) -> Split:
+        parts = self.deal(records, derive_rng(seed, "split"))
+        total = sum(map(len, parts))
+        _check_sizes(parts, len(records), [self.remedy(role) for role in ROLES])
+        if self.subset and self.subset < total:
+            parts = [rows[: len(rows) * self.subset // total] for rows in parts]
+            _check_sizes(parts, self.subset, ["Raise split.subset."] * len(ROLES))
+        member, nonmember, calibration, public = map(records.take, parts)
+        in_test_set = np.concatenate(parts[:2]) >= training_size(records)
+        shifted = isinstance(records, Collection) and records.sets_may_differ and in_test_set.any()
+        return Split(member, nonmember, calibration, public, bool(shifted))
+
+
+@settings
+class RandomSplit(Splitter):
+    """Shares of the dataset, or of its training set if it has a test set of its own.
+
+    Not stratified: all roles must be exchangeable.
+    """
 
     member: Fraction = 0.3
     nonmember: Fraction = 0.15
@@ -42,16 +72,45 @@ class RandomSplit:
                 "public included, fit in 1."
             )
 
-    def apply(self, records: Records, seed: int) -> Split:
-        n = len(records)
-        sizes = [int(round(getattr(self, role) * n, 6)) for role in CANDIDATE_ROLES]
-        sizes.append(n - sum(sizes) if self.public is None else int(round(self.public * n, 6)))
-        for role, size in zip(ROLES, sizes, strict=True):
-            if size < MIN_RECORDS_PER_ROLE:
-                raise InputError(
-                    f"Of {n:,} records, {size} fall to the role '{role}', which needs "
-                    f"{MIN_RECORDS_PER_ROLE}. Use more data or raise split.{role}."
-                )
-        order = derive_rng(seed, "split").permutation(n)
-        *parts, _unused = np.split(order, np.cumsum(sizes))
-        return Split(*map(records.take, parts))
+    def deal(self, records: Records, rng: np.random.Generator) -> list[Ints]:
+        n = training_size(records)
+        sizes = [_count(getattr(self, role), n) for role in CANDIDATE_ROLES]
+        sizes.append(n - sum(sizes) if self.public is None else _count(self.public, n))
+        return list(np.split(rng.permutation(n), np.cumsum(sizes))[: len(ROLES)])
+
+    def remedy(self, role: str) -> str:
+        return f"Use more data or raise split.{role}."
+
+
+@settings
+class OfficialSplit(Splitter):
+    """The paper's: the training set gives members and public records, the test set the rest."""
+
+    member: Fraction = 0.5  # of the training set
+
+    def deal(self, records: Records, rng: np.random.Generator) -> list[Ints]:
+        n = training_size(records)
+        if n == len(records):
+            raise InputError(
+                "split=official needs a test set (for images, in class folders), and this "
+                "dataset has none. Use split=half or split=random."
+            )
+        member, public = np.split(rng.permutation(n), [_count(self.member, n)])
+        return [member, *np.array_split(n + rng.permutation(len(records) - n), 2), public]
+
+
+def training_size(records: Records) -> int:
+    return records.n_train if isinstance(records, Collection) else len(records)
+
+
+def _count(share: float, n: int) -> int:
+    return int(round(share * n, 6))
+
+
+def _check_sizes(parts: list[Ints], n: int, remedies: list[str]) -> None:
+    for role, rows, remedy in zip(ROLES, parts, remedies, strict=True):
+        if len(rows) < MIN_RECORDS_PER_ROLE:
+            raise InputError(
+                f"Of {n:,} records, {len(rows)} fall to the role '{role}', which needs "
+                f"{MIN_RECORDS_PER_ROLE}. {remedy}"
+            )

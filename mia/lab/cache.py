@@ -24,7 +24,7 @@ FORMAT = 1
 Key = dict[str, Any]  # JSON data that covers everything that changes the entry
 Save = Callable[[Path], object]
 
-_MANIFEST = "entry.json"
+_MANIFEST, _CHECKPOINT = "entry.json", ".checkpoint"
 _PRIVATE_FOLDER, _PRIVATE_FILE = 0o700, 0o600
 
 
@@ -48,6 +48,10 @@ class Cache:
 
     def get(self, kind: str, key: Key, compute: Callable[[], Save]) -> Entry:
         return self.get_many(kind, [key], lambda: [compute()])[0]
+
+    def checkpoint(self, kind: str, key: Key) -> Path:
+        """A file for the progress of an entry's computation, removed once the entry is written."""
+        return (self._root / kind / _hash(key)).with_suffix(_CHECKPOINT)
 
     def get_many(
         self, kind: str, keys: Sequence[Key], compute: Callable[[], Sequence[Save]]
@@ -103,6 +107,8 @@ def _write(folder: Path, key: Key, save: Save, seconds: float) -> Entry:
         file.chmod(_PRIVATE_FILE)
     shutil.rmtree(folder, ignore_errors=True)  # a damaged entry
     partial.rename(folder)
+    for suffix in (_CHECKPOINT, f"{_CHECKPOINT}.partial"):
+        folder.with_suffix(suffix).unlink(missing_ok=True)
     return Entry(folder, _hash(files), seconds, fresh=True)
 
 

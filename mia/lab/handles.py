@@ -2,21 +2,27 @@
 
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from mia.arrays import Floats
+from mia.arrays import Floats, Ints
 from mia.data.records import Records
 from mia.errors import MiaError
+from mia.lab import reduced
 from mia.lab.cache import Cache, Entry, Save
 from mia.lab.ledger import Ledger
-from mia.models.base import Curves
+from mia.models.base import Curves, Model
 from mia.models.batches import in_batches
 
 _CURVES, _OUTPUTS = "curves.json", "outputs.npy"
+_ROWS_PER_EXPANSION = 512
+
+Method = Literal["logits", "reduced_logits", "predict"]
+Signal = Callable[[Floats, Ints], np.ndarray]  # from logits and labels, one value per record
 
 
 @dataclass(frozen=True)
@@ -33,11 +39,34 @@ class LabModel(ABC):
     def curves(self) -> Curves: ...
 
     @abstractmethod
-    def _outputs(self, method: str, records: Records) -> Floats: ...
+    def _outputs(self, method: Method, records: Records) -> Floats: ...
 
     def logits(self, records: Records) -> Floats:
         """(records, classes), finite. A one-column binary output z becomes (0, z)."""
-        logits = self._outputs("logits", records).reshape(len(records), -1)
+        return self._per_class(self._outputs("logits", records), records)
+
+    def predict(self, records: Records) -> Floats:
+        return self._outputs("predict", records)
+
+    def reduced_logits(self, records: Records) -> Floats:
+        return self._outputs("reduced_logits", records)
+
+    def _query(self, model: Any, method: Method, records: Records) -> Floats:
+        def query(batch: Records) -> Floats:
+            outputs = np.asarray((model.predict if method == "predict" else model.logits)(batch))
+            if not np.isfinite(outputs).all():
+                raise MiaError(
+                    f"{type(self.recipe).__name__} gave outputs that are not finite. "
+                    "If its training diverged, lower its learning rate."
+                )
+            if method == "reduced_logits":
+                return reduced.reduce(self._per_class(outputs, batch), batch.labels)
+            return outputs
+
+        return in_batches(query, records)
+
+    def _per_class(self, outputs: Floats, records: Records) -> Floats:
+        logits = outputs.reshape(len(records), -1)
         if logits.shape[1] == 1:
             logits = np.column_stack([np.zeros_like(logits), logits])
         if logits.shape[1] != len(records.classes):
@@ -47,17 +76,19 @@ class LabModel(ABC):
             )
         return logits
 
-    def predict(self, records: Records) -> Floats:
-        return self._outputs("predict", records)
 
-    def _query(self, model: Any, method: str, records: Records) -> Floats:
-        outputs = in_batches(getattr(model, method), records)
-        if not np.isfinite(outputs).all():
-            raise MiaError(
-                f"{type(self.recipe).__name__} gave outputs that are not finite. "
-                "If its training diverged, lower its learning rate."
-            )
-        return outputs
+def signal_of(model: Model, records: Records, signal: Signal) -> np.ndarray:
+    """`signal(logits, labels)`, without holding all the logits where they are very many."""
+    if not (isinstance(model, LabModel) and reduced.is_reduced(records)):
+        return signal(model.logits(records), records.labels)
+    cuts = range(_ROWS_PER_EXPANSION, len(records), _ROWS_PER_EXPANSION)
+    blocks = (np.split(whole, cuts) for whole in (model.reduced_logits(records), records.labels))
+    return np.concatenate(
+        [
+            signal(reduced.expand(block, labels, len(records.classes)), labels)
+            for block, labels in zip(*blocks, strict=True)
+        ]
+    )
 
 
 @dataclass(frozen=True)
@@ -74,7 +105,7 @@ class MemoryModel(LabModel):
     def curves(self) -> Curves:
         return getattr(self.model, "curves", {})
 
-    def _outputs(self, method: str, records: Records) -> Floats:
+    def _outputs(self, method: Method, records: Records) -> Floats:
         return self._query(self.model, method, records)
 
 
@@ -99,7 +130,7 @@ class CachedModel(LabModel):
     def curves(self) -> Curves:
         return json.loads((self.entry.folder / _CURVES).read_text())
 
-    def _outputs(self, method: str, records: Records) -> Floats:
+    def _outputs(self, method: Method, records: Records) -> Floats:
         def compute() -> Save:
             # The weights are not kept: a pool of forests would not fit in memory.
             outputs = self._query(self.recipe.load(self.entry.folder), method, records)
@@ -112,6 +143,7 @@ class CachedModel(LabModel):
             "entry": self.entry.folder.name,
             "data": records.fingerprint,
         }
-        stored = self.cache.get("outputs", key, compute)
+        kind = "reduced_outputs" if method == "reduced_logits" else "outputs"
+        stored = self.cache.get(kind, key, compute)
         self.ledger.note(stored)
         return np.asarray(np.load(stored.folder / _OUTPUTS, mmap_mode="r"))

@@ -6,24 +6,39 @@ import time
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, TypeVar
 
 import platformdirs
 
 from mia import progress
+from mia.data.images import ImageFiles
 from mia.data.records import Records
+from mia.data.split import ROLES, Split
 from mia.lab.cache import Cache, Key, Save
+from mia.lab.features import HeadOnBackbone, embedded
 from mia.lab.handles import CachedModel, LabModel, MemoryModel
+from mia.lab.identity import identity_of
+from mia.lab.inspection import inspected
 from mia.lab.ledger import Ledger
 from mia.models import search
-from mia.models.base import Learner, StackLearner, Storable
+from mia.models.base import Learner, Resumable, StackLearner, is_trained
 from mia.models.batches import in_batches
-from mia.models.regression import RegressionTask, Regressor
+from mia.models.regression import (
+    FittedRegressor,
+    OnFeatures,
+    Prunable,
+    Prune,
+    RegressionTask,
+    Regressor,
+)
 from mia.seeds import derive_seed
 from mia.settings import describe
 
 R = TypeVar("R")
+Options = dict[str, Any]  # further arguments of `fit` or `regress`
+Train = Callable[[Options], Sequence[Any]]
 
 _CHANGES = "changes.json"
 
@@ -44,6 +59,17 @@ class Lab:
         self._kept: dict[Hashable, MemoryModel] = {}
         self.ledger = Ledger()
 
+    def inspect(self, split: Split) -> Split:
+        """Name any image that cannot be read, and learn the others' content for the keys."""
+        if not isinstance(split.member.features, ImageFiles):
+            return split
+        whole = inspected(self._cache, Records.concatenate([split[role] for role in ROLES]))
+        bounds = pairwise(accumulate((len(split[role]) for role in ROLES), initial=0))
+        parts: dict[str, Any] = {
+            role: whole.take(slice(*rows)) for role, rows in zip(ROLES, bounds, strict=True)
+        }
+        return dataclasses.replace(split, **parts)
+
     def fit(self, name: str, learner: Learner, records: Records, seed: int) -> LabModel:
         with progress.task(f"Preparing the {name}"):
             job = Job(name, records.fingerprint, lambda: records, seed)
@@ -52,33 +78,60 @@ class Lab:
     def fit_together(self, learner: Learner, jobs: Sequence[Job], keep: int) -> list[LabModel]:
         """The models of the first `keep` jobs. The others only fill the learner's stack."""
 
-        def train() -> Sequence[Any]:
+        def train(options: Options) -> Sequence[Any]:
             if len(jobs) > 1 and isinstance(learner, StackLearner):
                 datasets, seeds = [job.records() for job in jobs], [job.seed for job in jobs]
                 return learner.fit_stack(datasets, seeds)[:keep]
-            return [learner.fit(job.records(), job.seed) for job in jobs[:keep]]
+            return [learner.fit(job.records(), job.seed, **options) for job in jobs[:keep]]
 
         keys: dict[str, Key] = {
             job.name: {"data": job.fingerprint, "seed": job.seed} for job in jobs[:keep]
         }
         models = self._stored("models", learner, keys, train)
-        self.ledger.models_trained += sum(model.is_new for model in models)
+        if not is_trained(learner):
+            self.ledger.models_trained += sum(model.is_new for model in models)
         return models
 
     def regress(
-        self, name: str, regressor: Regressor, task: RegressionTask, seed: int, trials: int
-    ) -> LabModel:
+        self,
+        name: str,
+        regressor: Regressor | OnFeatures,
+        task: RegressionTask,
+        seed: int,
+        trials: int,
+    ) -> FittedRegressor:
         """Fit an attack's regressor, after `trials` of search on the task's validation loss."""
+        if isinstance(regressor, OnFeatures):
+            return self._regress_on_features(name, regressor, task, seed, trials)
 
-        def loss(variant: Regressor, number: int) -> float:
-            fitted = variant.regress(task, seed)
+        def loss(variant: Regressor, number: int, prune: Prune) -> float:
+            if isinstance(variant, Prunable):
+                fitted = variant.trial(task, seed, prune)
+            else:
+                fitted = variant.regress(task, seed)
             return task.validation_loss(in_batches(fitted.predict, task.validation))
 
         data = task.fingerprint
         best = self._searched(name, regressor, data, loss, trials, seed)
         with progress.task(f"Preparing the {name}"):
             keys: dict[str, Key] = {name: {"data": data, "seed": seed}}
-            return self._stored("regressors", best, keys, lambda: [best.regress(task, seed)])[0]
+            return self._stored(
+                "regressors", best, keys, lambda options: [best.regress(task, seed, **options)]
+            )[0]
+
+    def _regress_on_features(
+        self, name: str, regressor: OnFeatures, task: RegressionTask, seed: int, trials: int
+    ) -> FittedRegressor:
+        recipe = regressor.backbone
+        with progress.task("Computing the backbone's features"):
+            [backbone] = self._stored(
+                "backbones", recipe, {name: {}}, lambda _: [recipe.pretrained()]
+            )
+            train, validation = (embedded(backbone, part) for part in (task.train, task.validation))
+        on_features = dataclasses.replace(task, train=train, validation=validation)
+        return HeadOnBackbone(
+            backbone, self.regress(name, regressor.head, on_features, seed, trials)
+        )
 
     def tune(self, name: str, learner: Learner, records: Records, seed: int) -> Learner:
         """The learner after the search that its `search_trials` asks for, if any.
@@ -89,24 +142,24 @@ class Lab:
         if not trials:
             return learner
 
-        def loss(variant: Learner, number: int) -> float:
+        def loss(variant: Learner, number: int, prune: Prune) -> float:
             return -search.validation_auc(variant, records, derive_seed(seed, number))
 
         settled = _changed(learner, {"search_trials": 0})
         return self._searched(name, settled, records.fingerprint, loss, trials, seed)
 
-    def _stored(
-        self, kind: str, recipe: Any, keys: dict[str, Key], train: Callable[[], Sequence[Any]]
-    ) -> list[LabModel]:
+    def _stored(self, kind: str, recipe: Any, keys: dict[str, Key], train: Train) -> list[LabModel]:
         """One model per key, by name. `train` gives all of them."""
         models: list[LabModel]
-        if (identity := _identity(recipe)) is None:
+        if (identity := identity_of(recipe)) is None:
             models = self._in_memory(recipe, list(keys.values()), train)
         else:
+            full_keys = [identity | key for key in keys.values()]
+            options: Options = {}
+            if isinstance(recipe, Resumable) and len(keys) == 1:
+                options["checkpoint"] = self._cache.checkpoint(kind, full_keys[0])
             entries = self._cache.get_many(
-                kind,
-                [identity | key for key in keys.values()],
-                lambda: [partial(CachedModel.save, model) for model in train()],
+                kind, full_keys, lambda: [partial(CachedModel.save, m) for m in train(options)]
             )
             models = [CachedModel(recipe, entry, self._cache, self.ledger) for entry in entries]
             self.ledger.note(*entries)
@@ -115,9 +168,7 @@ class Lab:
                 self.ledger.curves[name] = curves
         return models
 
-    def _in_memory(
-        self, recipe: Any, keys: Sequence[Key], train: Callable[[], Sequence[Any]]
-    ) -> list[LabModel]:
+    def _in_memory(self, recipe: Any, keys: Sequence[Key], train: Train) -> list[LabModel]:
         """Models that cannot be cached are still shared by the attacks of one run."""
         # A kept model holds on to its recipe, so the recipe's id is not given to another.
         slots = [(id(recipe), *key.values()) for key in keys]
@@ -126,7 +177,7 @@ class Lab:
             self.ledger.reused.append((slots[0], kept[0].seconds))
             return [dataclasses.replace(model, fresh=False) for model in kept]
         start = time.perf_counter()
-        trained = train()
+        trained = train({})
         seconds = time.perf_counter() - start
         for slot, model in zip(slots, trained, strict=True):
             self._kept[slot] = MemoryModel(recipe, model, seconds)
@@ -137,7 +188,7 @@ class Lab:
         name: str,
         recipe: R,
         data: str,
-        loss: Callable[[R, int], float],
+        loss: search.Loss[R],
         trials: int,
         seed: int,
     ) -> R:
@@ -149,7 +200,7 @@ class Lab:
             return lambda folder: (folder / _CHANGES).write_text(text)
 
         with progress.task(f"Tuning the {name}"):
-            if (identity := _identity(recipe)) is None:
+            if (identity := identity_of(recipe)) is None:
                 changes = search.search(recipe, loss, trials, seed)
             else:
                 key = {"data": data, "trials": trials, "seed": seed, "search": search.VERSION}
@@ -159,20 +210,6 @@ class Lab:
         best = _changed(recipe, changes)
         self.ledger.recipes[name] = describe(best)
         return best
-
-
-def _identity(recipe: Any) -> dict[str, Any] | None:
-    """The recipe's part of a cache key, or None if its code or a field cannot be pinned down.
-
-    An inherited version says nothing about the code of a subclass.
-    """
-    vouched = dataclasses.is_dataclass(recipe) and "version" in vars(type(recipe))
-    if not vouched or not isinstance(recipe, Storable):
-        return None
-    try:
-        return {"recipe": describe(recipe, exact=True), "version": recipe.version}
-    except TypeError:
-        return None
 
 
 def _changed(recipe: Any, changes: Key) -> Any:

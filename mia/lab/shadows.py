@@ -1,7 +1,6 @@
 """The one pool of shadow models that all attacks share."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -10,7 +9,7 @@ import numpy as np
 from mia import progress
 from mia.arrays import Floats, Ints, Mask
 from mia.data.records import Records, digest
-from mia.lab.handles import LabModel
+from mia.lab.handles import LabModel, Signal, signal_of
 from mia.lab.lab import Job, Lab
 from mia.models.base import Learner, StackLearner
 from mia.seeds import derive_rng, derive_seed
@@ -73,12 +72,12 @@ class Shadows:
             [np.isin(records.ids, ids[self.plan.rows(index)]) for index in range(len(self.models))]
         )
 
-    def signals(self, records: Records, signal: Callable[[Floats, Ints], Floats]) -> Floats:
+    def signals(self, records: Records, signal: Signal) -> Floats:
         """(shadows, records): `signal(logits, labels)` under each shadow."""
         signals = np.empty((len(self.models), len(records)))
         with progress.task("Querying the shadows", len(self.models), announce=False) as advance:
             for row, model in zip(signals, self.models, strict=True):
-                row[:] = signal(model.logits(records), records.labels)
+                row[:] = signal_of(model, records, signal)
                 advance(1)
         return signals
 
@@ -86,7 +85,9 @@ class Shadows:
 def train_shadows(lab: Lab, learner: Learner, plan: ShadowPlan, count: int) -> Shadows:
     # Always whole stacks of the same shadows. The rounding of a stacked product depends on the
     # stack's shape, and a shadow must not depend on how many were asked for.
-    width = learner.stack_size if isinstance(learner, StackLearner) else 1
+    width = 1
+    if isinstance(learner, StackLearner):
+        width = learner.stack_size(plan.pool, plan.shadow_size)
     models: list[LabModel] = []
     with progress.task("Preparing the shadows", count) as advance:
         for start in range(0, count, width):

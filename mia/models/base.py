@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, TypeGuard, runtime_checkable
 
 from mia.arrays import Floats
 from mia.data.records import Records
@@ -24,8 +24,8 @@ class Learner(Protocol):
 class StackLearner(Protocol):
     """A learner that is faster at several models of one size than at each alone."""
 
-    @property
-    def stack_size(self) -> int: ...
+    def stack_size(self, records: Records, n_records: int) -> int:
+        """How many to train together, on `n_records` of these records each."""
 
     def fit_stack(self, datasets: Sequence[Records], seeds: Sequence[int]) -> Sequence[Model]: ...
 
@@ -39,6 +39,34 @@ class Storable(Protocol):
         """Raised whenever a change to the training code changes its models."""
 
     def load(self, folder: Path) -> Any: ...
+
+
+@runtime_checkable
+class Resumable(Protocol):
+    """Its `fit` or `regress` takes `checkpoint`, a file to keep its progress in and go on from."""
+
+    @property
+    def resumes(self) -> bool: ...
+
+
+@runtime_checkable
+class Checkable(Protocol):
+    def check(self, records: Records) -> None:
+        """Raise InputError, before anything is trained, if records like these will not do."""
+
+
+@runtime_checkable
+class MaybeTrained(Protocol):
+    """A recipe that can be given its weights, so that `fit` trains nothing."""
+
+    @property
+    def is_trained(self) -> bool: ...
+
+    def untrained(self) -> Learner: ...
+
+
+def is_trained(learner: Learner | None) -> TypeGuard[MaybeTrained]:
+    return isinstance(learner, MaybeTrained) and learner.is_trained
 
 
 @runtime_checkable

@@ -6,13 +6,18 @@ import numpy as np
 
 from mia import progress
 from mia.arrays import Floats
-from mia.data.records import Records
+from mia.data.images import are_images
+from mia.data.records import Records, as_table
 
 _CELLS_PER_BATCH = 1 << 21
+_IMAGES_PER_BATCH = 4096  # a network reads them in smaller batches still
 
 
 def in_batches(query: Callable[[Records], Floats], records: Records) -> Floats:
-    size = max(_CELLS_PER_BATCH // max(records.features.shape[1], 32), 1)
+    if are_images(records.features):
+        size = _IMAGES_PER_BATCH
+    else:
+        size = max(_CELLS_PER_BATCH // max(as_table(records.features).shape[1], 32), 1)
     outputs = []
     with progress.task("Querying", len(records), announce=False) as advance:
         for start in range(0, len(records), size):

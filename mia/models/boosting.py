@@ -13,7 +13,7 @@ from pydantic import Field
 
 from mia import progress
 from mia.arrays import Floats
-from mia.data.records import Records, is_categorical, with_text_categories
+from mia.data.records import Records, as_table, is_categorical, with_text_categories
 from mia.errors import MiaError
 from mia.models.base import Curves
 from mia.models.families import Normal
@@ -190,8 +190,8 @@ def _pool(records: Records, values: np.ndarray | None, use_label: bool = False) 
     import catboost
 
     if not use_label and not isinstance(records.features, pd.DataFrame):
-        return catboost.Pool(records.features, values)
-    frame = pd.DataFrame(records.features)
+        return catboost.Pool(as_table(records.features), values)
+    frame = pd.DataFrame(as_table(records.features))
     frame = frame.set_axis(range(frame.shape[1]), axis=1)
     text = [position for position, column in frame.items() if is_categorical(column)]
     for position in text:  # CatBoost takes no missing category, so it gets one of its own

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mia.arrays import Floats
-from mia.data.records import Features, is_categorical, with_text_categories
+from mia.data.records import Features, as_table, is_categorical, with_text_categories
 
 _MAX_CATEGORIES = 64  # per column; rarer ones are all zeros
 _FILE = "encoder.json"
@@ -71,7 +71,7 @@ class Encoder:
 
 def _by_kind(features: Features) -> tuple[np.ndarray, list[pd.Series]]:
     if not isinstance(features, pd.DataFrame):
-        return features, []
+        return as_table(features), []
     text = [
         with_text_categories(column) for _, column in features.items() if is_categorical(column)
     ]

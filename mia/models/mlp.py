@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from mia.data.records import Records
+from mia.models.encoding import Encoder
 from mia.models.hardware import Recipe
 from mia.models.regression import RegressionTask
 from mia.settings import Count, Natural, NonNegative, Positive, Several, settings
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
     from mia.models.neural.regressor import SignalModel
 
 Activation = Literal["relu", "tanh"]
+
+_CPU_STACK = 4  # wider stacks gain little more there
+_GPU_STACK, _GPU_STACK_CELLS = 64, 1 << 29  # at most; the inputs then take 2 GB
 
 
 @settings
@@ -40,7 +44,12 @@ class Mlp(_Network):
     search_trials: Natural = 0
 
     version: ClassVar[int] = 1
-    stack_size: ClassVar[int] = 4  # wider stacks gain little more on a CPU
+
+    def stack_size(self, records: Records, n_records: int) -> int:
+        if not self.hardware.uses_gpu:
+            return _CPU_STACK
+        cells = n_records * Encoder.fit(records.features).width
+        return min(max(_GPU_STACK_CELLS // cells, 1), _GPU_STACK)
 
     def fit(self, records: Records, seed: int) -> "Classifier":
         return self.fit_stack([records], [seed])[0]

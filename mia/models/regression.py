@@ -1,7 +1,8 @@
 """The regression behind the quantile and Gaussian attacks."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -50,3 +51,27 @@ class FittedRegressor(Protocol):
 @runtime_checkable
 class Regressor(Protocol):
     def regress(self, task: RegressionTask, seed: int) -> FittedRegressor: ...
+
+
+Prune = Callable[[float], bool]  # takes each epoch's validation loss, and says whether to stop
+
+
+@runtime_checkable
+class Prunable(Protocol):
+    def trial(self, task: RegressionTask, seed: int, prune: Prune) -> FittedRegressor:
+        """`regress` for a search, which may stop it early."""
+
+
+@runtime_checkable
+class OnFeatures(Protocol):
+    """A regressor for tables, `head`, on what `backbone.pretrained()` predicts for each record."""
+
+    @property
+    def backbone(self) -> Any: ...
+
+    @property
+    def head(self) -> Regressor: ...
+
+
+def has_stalled(validation_losses: Sequence[float], patience: int) -> bool:
+    return len(validation_losses) - 1 - int(np.nanargmin(validation_losses)) >= patience

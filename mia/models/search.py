@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import special
@@ -13,24 +13,30 @@ from mia.data.records import Records
 from mia.errors import MiaError
 from mia.models.base import Learner
 from mia.models.batches import in_batches
+from mia.models.regression import Prune
 from mia.seeds import derive_rng
 from mia.stats.roc import Roc
 
 VERSION = 1
 _VALIDATION_SHARE = 0.2
 
+R = TypeVar("R")
+Loss = Callable[[R, int, Prune], float]  # of a recipe, in the trial of that number
 
-def search(
-    recipe: Any, loss: Callable[[Any, int], float], trials: int, seed: int
-) -> dict[str, Any]:
-    """The changes to `recipe` with the least `loss(recipe, trial number)`.
 
-    The first trial is the recipe as given, so a search cannot end with a higher loss.
+def search(recipe: Any, loss: Loss, trials: int, seed: int) -> dict[str, Any]:
+    """The changes to `recipe` with the least loss.
+
+    The first trial is the recipe as given, so a search cannot end with a higher loss. Trials
+    that report their epochs are pruned by successive halving (ASHA).
     """
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
+    study = optuna.create_study(
+        sampler=optuna.samplers.TPESampler(seed=seed),
+        pruner=optuna.pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=2),
+    )
     best_loss = math.inf
     best_changes: dict[str, Any] = {}
     failure = MiaError("No trial of the search had a finite loss. Lower the learning rate.")
@@ -38,17 +44,34 @@ def search(
         for number in range(trials):
             trial = study.ask()
             changes = recipe.suggest(trial) if number else {}
+            referee = _Referee(trial)
             try:
-                value = loss(dataclasses.replace(recipe, **changes), number)
+                value = loss(dataclasses.replace(recipe, **changes), number, referee.should_prune)
             except MiaError as error:  # such as divergence, which other settings may avoid
                 value, failure = math.inf, error
-            study.tell(trial, value if math.isfinite(value) else math.inf)
+            if referee.pruned:
+                study.tell(trial, state=optuna.trial.TrialState.PRUNED)
+            else:
+                study.tell(trial, value if math.isfinite(value) else math.inf)
             if value < best_loss:
                 best_loss, best_changes = value, changes
             advance(1)
     if best_loss == math.inf:  # or the untried recipe would be cached as the best
         raise failure
     return best_changes
+
+
+@dataclasses.dataclass
+class _Referee:
+    trial: Any
+    epochs: int = 0
+    pruned: bool = False
+
+    def should_prune(self, validation_loss: float) -> bool:
+        self.epochs += 1
+        self.trial.report(validation_loss, self.epochs)
+        self.pruned = self.trial.should_prune()
+        return self.pruned
 
 
 def validation_auc(learner: Learner, records: Records, seed: int) -> float:

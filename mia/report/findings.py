@@ -12,6 +12,17 @@ from mia.stats.calibration import records_needed
 Finding = dict[str, Any]
 
 
+def shift(split: Split) -> list[Finding]:
+    if not split.may_be_shifted:
+        return []
+    message = (
+        "Non-members come from the test set, which may differ from the training set. An attack "
+        "can find that difference in a model that leaks nothing, so these figures may overstate "
+        "the leakage. Where it can be done, take non-members from the training set."
+    )
+    return [{"kind": "shift", "message": message}]
+
+
 def repeated_rows(split: Split) -> list[Finding]:
     """Counted, not dropped: dropping them would shift the distribution."""
     hashes = {role: split[role].row_hashes() for role in ROLES}
@@ -43,7 +54,7 @@ def too_few_records(split: Split, levels: Sequence[float]) -> list[Finding]:
 
 
 def shadow_mismatch(plan: ShadowPlan, same_recipe: bool) -> list[Finding]:
-    differences = [] if same_recipe else ["follow another recipe than the target"]
+    differences = [] if same_recipe else ["are not known to follow the target's recipe"]
     if plan.shadow_size < plan.target_size * (1 - SIZE_TOLERANCE):
         differences.append(
             f"train on {plan.shadow_size:,} records, for want of more, and the target on "

@@ -12,8 +12,8 @@ from torch import Tensor
 from mia.data.records import Records
 from mia.models.base import Curves
 from mia.models.encoding import Encoder
+from mia.models.neural.devices import prepare_device
 from mia.models.neural.stack import MlpStack, Weights
-from mia.models.neural.training import prepare_device
 
 if TYPE_CHECKING:
     from mia.models.mlp import _Network

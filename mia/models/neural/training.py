@@ -1,35 +1,22 @@
 """The Lightning loop for small networks: the data stays on the device and is indexed there."""
 
-import logging
 import math
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import pytorch_lightning as pl
 import torch
-from pytorch_lightning.plugins.environments import LightningEnvironment
 from torch import Tensor
 
 from mia import progress
-from mia.errors import InputError, MiaError
-from mia.models.hardware import Hardware
+from mia.errors import MiaError
+from mia.models.neural import loop
+from mia.models.neural.devices import prepare_device
 from mia.models.neural.stack import MlpStack
 
 if TYPE_CHECKING:
     from mia.models.mlp import _Network
-
-_DEFAULT_THREADS = torch.get_num_threads()
-
-
-def prepare_device(hardware: Hardware) -> torch.device:
-    torch.set_num_threads(hardware.threads or _DEFAULT_THREADS)
-    if hardware.accelerator != "cpu" and torch.cuda.is_available():
-        return torch.device("cuda")
-    if hardware.accelerator == "gpu":
-        raise InputError("trainer=gpu, but torch finds no CUDA device. Use trainer=auto.")
-    return torch.device("cpu")
 
 
 class StackTraining(pl.LightningModule):
@@ -70,22 +57,10 @@ class StackTraining(pl.LightningModule):
 
     def run(self, n_records: int, generators: Sequence[torch.Generator]) -> None:
         device = prepare_device(self.recipe.hardware)
-        for name in ("pytorch_lightning", "lightning_fabric"):
-            logging.getLogger(name).setLevel(logging.ERROR)
-        with progress.task("Epochs", self.recipe.epochs) as advance, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="pytorch_lightning")
-            trainer = pl.Trainer(
-                accelerator=device.type,
-                devices=1,
-                max_epochs=self.recipe.epochs,
-                barebones=True,
-                callbacks=[pl.callbacks.LambdaCallback(on_train_epoch_end=lambda *_: advance(1))],
-                plugins=[LightningEnvironment()],  # one process, even inside a cluster's job
-            )
-            try:
-                trainer.fit(self, _Batches(n_records, self.recipe.batch_size, generators, device))
-            except SystemExit:  # Lightning exits with 1 on Ctrl-C and with 0 on SIGTERM
-                raise KeyboardInterrupt from None
+        batches = _Batches(n_records, self.recipe.batch_size, generators, device)
+        with progress.task("Epochs", self.recipe.epochs) as advance:
+            counter = pl.callbacks.LambdaCallback(on_train_epoch_end=lambda *_: advance(1))
+            loop.fit(self, batches, device, max_epochs=self.recipe.epochs, callbacks=[counter])
 
 
 @dataclass(frozen=True)

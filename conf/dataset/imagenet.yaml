@@ -1,0 +1,8 @@
+defaults:
+  - override /split@_global_.split: half
+  - override /target@_global_.target: resnet50
+  - override /regressor@_global_.regressor: finetuned
+
+_target_: mia.data.imagenet.ImageNet
+path: null
+image_size: 224

@@ -1,0 +1,2 @@
+defaults:
+  - /target/cnn32_1@_here_

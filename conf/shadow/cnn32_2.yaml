@@ -1,0 +1,2 @@
+defaults:
+  - /target/cnn32_2@_here_

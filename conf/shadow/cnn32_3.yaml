@@ -1,0 +1,2 @@
+defaults:
+  - /target/cnn32_3@_here_

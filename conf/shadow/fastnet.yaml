@@ -1,0 +1,2 @@
+defaults:
+  - /target/fastnet@_here_

@@ -1,0 +1,2 @@
+defaults:
+  - /target/resnet10@_here_

@@ -1,0 +1,2 @@
+defaults:
+  - /target/resnet18@_here_

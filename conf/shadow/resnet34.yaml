@@ -1,0 +1,2 @@
+defaults:
+  - /target/resnet34@_here_

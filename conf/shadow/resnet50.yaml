@@ -1,0 +1,2 @@
+defaults:
+  - /target/resnet50@_here_

@@ -1,0 +1,2 @@
+defaults:
+  - /target/timm@_here_

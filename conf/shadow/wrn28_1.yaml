@@ -1,0 +1,2 @@
+defaults:
+  - /target/wrn28_1@_here_

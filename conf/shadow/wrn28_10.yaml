@@ -1,0 +1,2 @@
+defaults:
+  - /target/wrn28_10@_here_

@@ -1,0 +1,2 @@
+defaults:
+  - /target/wrn28_2@_here_

@@ -1,0 +1,2 @@
+defaults:
+  - /target/wrn28_5@_here_

@@ -1,0 +1,3 @@
+_target_: mia.data.split.OfficialSplit
+member: 0.5  # of the training set
+subset: null  # at most so many records in all

@@ -1,0 +1,6 @@
+_target_: mia.data.split.RandomSplit
+member: 0.3
+nonmember: 0.15
+calibration: 0.15
+public: null  # null: the rest
+subset: null  # at most so many records in all

@@ -1,0 +1,6 @@
+defaults:
+  - shared/convnet@_here_
+
+_target_: mia.models.convnets.WideResNet
+width: 5
+recipe: lira

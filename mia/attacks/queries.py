@@ -1,0 +1,23 @@
+"""Augmented queries: asking about an image's mirror and shifts as well."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from mia.data.images import VIEWS, View, are_images
+from mia.data.records import Records
+from mia.errors import InputError
+from mia.settings import settings
+
+
+@settings
+class QueryingAttack:
+    # Views per image: itself, its mirror, then eight shifts of both. None: 2, or 1 for a table.
+    queries: Annotated[int, Field(ge=1, le=len(VIEWS))] | None = None
+
+    def views(self, records: Records) -> tuple[View, ...]:
+        return VIEWS[: self.queries or (2 if are_images(records.features) else 1)]
+
+    def check(self, records: Records) -> None:
+        if len(self.views(records)) > 1 and not are_images(records.features):
+            raise InputError(f"attack.queries={self.queries} needs images. Set it to 1.")

@@ -1,0 +1,108 @@
+"""Images as features: an array of pixels in memory, or files that are decoded when needed."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from mia.arrays import Ints
+from mia.data import decoding
+from mia.errors import InputError
+
+
+class View(NamedTuple):
+    """How an image is changed for an augmented query. Shifts are in sixteenths of its side."""
+
+    mirrored: bool = False
+    down: int = 0
+    right: int = 0
+
+    def apply(self, pixels: np.ndarray) -> np.ndarray:
+        if self.down or self.right:
+            _, height, width, _ = pixels.shape
+            step = max(min(height, width) // 16, 1)
+            padded = np.pad(pixels, [(0, 0), (step, step), (step, step), (0, 0)], "reflect")
+            top, left = step * (1 - self.down), step * (1 - self.right)
+            pixels = padded[:, top : top + height, left : left + width]
+        return np.ascontiguousarray(pixels[:, :, ::-1] if self.mirrored else pixels)
+
+
+_SHIFTS = [(0, 0), (0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (-1, -1), (1, -1), (-1, 1)]
+VIEWS = tuple(View(mirrored, *shift) for shift in _SHIFTS for mirrored in (False, True))
+
+
+@dataclass(frozen=True, eq=False)
+class ImageFiles:
+    root: Path
+    names: np.ndarray  # paths below the root, as bytes: a million Python strings weigh 100 MB
+    size: int  # the side in pixels, for a model that does not bring its own
+    inspected: Ints | None = None  # the files' hashes, if they are known
+    view: View = VIEWS[0]
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["ImageFiles"]) -> "ImageFiles":
+        first = parts[0]
+        if len({(part.root, part.size, part.view) for part in parts}) > 1:
+            raise InputError("Image files can be joined only if they come from one dataset.")
+        known = [part.inspected for part in parts if part.inspected is not None]
+        return dataclasses.replace(
+            first,
+            names=np.concatenate([part.names for part in parts]),
+            inspected=np.concatenate(known) if len(known) == len(parts) else None,
+        )
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, rows: Ints | slice) -> "ImageFiles":
+        inspected = None if self.inspected is None else self.inspected[rows]
+        return dataclasses.replace(self, names=self.names[rows], inspected=inspected)
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.root / os.fsdecode(name) for name in self.names]
+
+    @property
+    def hashes(self) -> Ints:
+        if self.inspected is not None:
+            return self.inspected
+        return np.array([decoding.inspect(file) for file in self.files], np.int64)
+
+    def pixels(self, side: int | None = None, threads: int | None = None) -> np.ndarray:
+        """(images, side, side, 3) in uint8. Take a batch first: this decodes them all."""
+        side = side or self.size
+        pixels = np.empty((len(self), side, side, 3), np.uint8)
+        files, threads = self.files, threads or os.cpu_count() or 1
+
+        def decode_share(first: int) -> None:
+            for row in range(first, len(files), threads):
+                pixels[row] = decoding.decode(files[row], side)
+
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(decode_share, range(threads)))
+        return self.view.apply(pixels)
+
+
+# An array is (images, height, width, 1 or 3) in uint8.
+Images: TypeAlias = np.ndarray | ImageFiles
+
+
+def are_images(features: object) -> bool:
+    if isinstance(features, np.ndarray):
+        return features.ndim == 4 and features.dtype == np.uint8 and features.shape[3] in (1, 3)
+    return isinstance(features, ImageFiles)
+
+
+def own_size(images: Images) -> int:
+    return images.size if isinstance(images, ImageFiles) else min(images.shape[1:3])
+
+
+def viewed(images: Images, view: View) -> Images:
+    if isinstance(images, ImageFiles):
+        return dataclasses.replace(images, view=view)
+    return view.apply(images)

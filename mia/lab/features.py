@@ -1,0 +1,22 @@
+"""Images as a frozen backbone's features, cached batch by batch: a stopped run keeps its part."""
+
+from dataclasses import dataclass
+
+from mia.arrays import Floats
+from mia.data.records import Records
+from mia.models.batches import in_batches
+from mia.models.regression import FittedRegressor
+
+
+def embedded(backbone: FittedRegressor, records: Records) -> Records:
+    features = in_batches(backbone.predict, records)
+    return Records(features, records.labels, records.ids, records.classes)
+
+
+@dataclass(frozen=True)
+class HeadOnBackbone:
+    backbone: FittedRegressor
+    head: FittedRegressor
+
+    def predict(self, records: Records) -> Floats:
+        return in_batches(lambda batch: self.head.predict(embedded(self.backbone, batch)), records)

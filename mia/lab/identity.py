@@ -1,0 +1,33 @@
+"""A recipe's part of a cache key."""
+
+import dataclasses
+import hashlib
+from pathlib import Path
+from typing import Any
+
+from mia.lab.cache import Key
+from mia.models.base import Storable
+from mia.models.image_recipe import ImageRecipe
+from mia.settings import describe
+
+
+def identity_of(recipe: Any) -> Key | None:
+    """None if the recipe's code or one of its fields cannot be pinned down.
+
+    An inherited version says nothing about the code of a subclass.
+    """
+    vouched = dataclasses.is_dataclass(recipe) and "version" in vars(type(recipe))
+    if not vouched or not isinstance(recipe, Storable):
+        return None
+    try:
+        identity = {"recipe": describe(recipe, exact=True), "version": recipe.version}
+    except TypeError:
+        return None
+    if isinstance(recipe, ImageRecipe) and recipe.files:
+        identity["files"] = list(map(_sha256, recipe.files))
+    return identity
+
+
+def _sha256(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -1,0 +1,38 @@
+"""Logits in a fixed space per record, for queries whose whole vectors would take gigabytes."""
+
+import numpy as np
+from scipy import special
+
+from mia.arrays import Floats, Ints
+from mia.data.images import are_images
+from mia.data.records import Records
+
+MAX_WHOLE = 1 << 22  # logits per query
+TOP = 10
+
+
+def is_reduced(records: Records) -> bool:
+    n_classes = len(records.classes)
+    large = len(records) * n_classes > MAX_WHOLE and n_classes > 2 * TOP + 2
+    return large and are_images(records.features)
+
+
+def reduce(logits: Floats, labels: Ints) -> Floats:
+    """Per row: the label's logit, the rest's log-sum-exp, the top other logits, their classes."""
+    rows, others = np.arange(len(labels)), logits.astype(np.float64)
+    others[rows, labels] = -np.inf
+    classes = np.argpartition(others, -TOP, axis=1)[:, -TOP:]
+    top = np.take_along_axis(others, classes, axis=1)
+    np.put_along_axis(others, classes, -np.inf, axis=1)
+    columns = [logits[rows, labels], special.logsumexp(others, axis=1), top, classes]
+    return np.column_stack(columns).astype(logits.dtype)
+
+
+def expand(reduced: Floats, labels: Ints, n_classes: int) -> Floats:
+    """The rest share their mass evenly, which keeps the hinge, the log-odds and the prediction."""
+    own, rest, top, classes = np.split(reduced.astype(np.float64), [1, 2, 2 + TOP], axis=1)
+    level = np.minimum(rest - np.log(n_classes - TOP - 1), top.min(axis=1, keepdims=True))
+    logits = level.repeat(n_classes, axis=1)
+    np.put_along_axis(logits, classes.astype(np.int64), top, axis=1)
+    np.put_along_axis(logits, labels[:, None], own, axis=1)
+    return logits

@@ -1,0 +1,38 @@
+"""From the hardware settings to torch's devices."""
+
+import torch
+
+from mia.errors import InputError
+from mia.models.hardware import Hardware
+
+_DEFAULT_THREADS = torch.get_num_threads()
+_CPU_PROCESSES = 2  # for `devices=all`, which has no natural count there
+
+
+def prepare_device(hardware: Hardware) -> torch.device:
+    torch.set_num_threads(hardware.threads or _DEFAULT_THREADS)
+    if hardware.accelerator != "cpu" and torch.cuda.is_available():
+        return torch.device("cuda")
+    if hardware.accelerator == "gpu":
+        raise InputError("trainer=gpu, but torch finds no CUDA device. Use trainer=auto.")
+    return torch.device("cpu")
+
+
+def prepare_devices(hardware: Hardware) -> list[torch.device]:
+    device = prepare_device(hardware)
+    if device.type == "cpu":
+        return [device] * (_CPU_PROCESSES if hardware.devices == "all" else hardware.devices)
+    present = torch.cuda.device_count()
+    count = present if hardware.devices == "all" else hardware.devices
+    if count > present:
+        raise InputError(f"trainer.devices={count}, but torch finds {present} CUDA devices.")
+    return [torch.device("cuda", index) for index in range(count)]
+
+
+def uses_bfloat16(hardware: Hardware, device: torch.device) -> bool:
+    """Emulated, it is slower than float32."""
+    if hardware.precision != "auto":
+        return hardware.precision == "bfloat16"
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()

@@ -1,0 +1,1 @@
+"""Networks on images. Everything here imports torch."""
