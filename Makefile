@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test install
+.PHONY: demo test install gpu
 
 demo: $(INSTALLED)
 	$(BIN)/python run.py
@@ -13,6 +13,15 @@ test: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# With the Python that is active, as GPU machines bring their own torch. DATA is optional.
+gpu: export PYTHONPATH := .
+gpu:
+	$(PYTHON) -c 'import sys, torch; torch.cuda.is_available() or sys.exit("No CUDA device.")'
+	$(PYTHON) -m pytest -m gpu tests/test_gpu.py
+	$(PYTHON) scripts/bench_images.py $(DATA) --shadow
+	$(PYTHON) scripts/bench_images.py $(DATA)
+	$(PYTHON) scripts/bench_shadows.py
 
 install: $(INSTALLED)
 

@@ -3,9 +3,17 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TextColumn,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
 
 Advance = Callable[[int], None]
 
@@ -17,6 +25,7 @@ _bars = Progress(
     BarColumn(),
     MofNCompleteColumn(),
     TimeElapsedColumn(),
+    TimeRemainingColumn(),
     console=_console,
     transient=True,
     refresh_per_second=4,
@@ -37,15 +46,20 @@ def task(description: str, total: int | None = None, *, announce: bool = True) -
     elif outermost and announce:
         say(description)
     bar = _bars.add_task(description, total=total)
-    done, last_line = 0, time.monotonic()
+    done, start = 0, time.monotonic()
+    last_line = start
 
     def advance(steps: int) -> None:
         nonlocal done, last_line
         done += steps
         _bars.advance(bar, steps)
         if _bars.disable and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
-            say(f"{description}: {done:,}" + (f" of {total:,}" if total else ""))
             last_line = time.monotonic()
+            line = f"{description}: {done:,}"
+            if total and done:
+                left = timedelta(seconds=round((last_line - start) * (total - done) / done))
+                line += f" of {total:,}, {left} left"
+            say(line)
 
     try:
         yield advance

@@ -1,4 +1,4 @@
-"""Train 16 MLP shadows with mia and with a plain Lightning loop, on the same rows and recipe."""
+"""Train MLP shadows with mia and with a plain Lightning loop, on the same rows and recipe."""
 
 import argparse
 import logging
@@ -27,7 +27,7 @@ from mia.models.base import Model
 from mia.models.encoding import Encoder
 from mia.models.mlp import Mlp
 
-N_SHADOWS = 16
+N_SHADOWS = 64 if torch.cuda.is_available() else 16
 RECIPE = Mlp()
 
 
@@ -92,16 +92,17 @@ def compare(name: str, dataset: Dataset, data: Path, repeats: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="holds location/ and acs2018/income_ny.parquet")
+    parser.add_argument(
+        "data", type=Path, nargs="?", help="holds location/ and acs2018/income_ny.parquet"
+    )
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", module="pytorch_lightning")
-    datasets = {
-        "digits": Digits(),
-        "Location": Location(),
-        "ACS Income NY": Acs(path=arguments.data / "acs2018" / "income_ny.parquet"),
-    }
+    datasets: dict[str, Dataset] = {"digits": Digits()}
+    if data := arguments.data:
+        income = Acs(path=data / "acs2018" / "income_ny.parquet")
+        datasets |= {"Location": Location(), "ACS Income NY": income}
     print("| Data | Rows per shadow | Plain | mia | Ratio | Accuracy, plain | Accuracy, mia |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     for name, dataset in datasets.items():
