@@ -55,7 +55,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("outputs/image_table"))
     arguments = parser.parse_args()
     dataset, out, start = arguments.dataset, arguments.out, time.perf_counter()
-    common = [f"dataset={dataset}", "experiment=small", "split.subset=null", *arguments.overrides]
+    common = [f"dataset={dataset}", "experiment=small", "split.subset=30000", *arguments.overrides]
     print(HEADER)
     for row in ROWS:
         name, _, count = row.partition(" ")

@@ -10,10 +10,13 @@ from mia.errors import InputError
 from mia.settings import settings
 
 
+# Views per image: itself, its mirror, then eight shifts of both. None: 2, or 1 for a table.
+Queries = Annotated[int, Field(ge=1, le=len(VIEWS))] | None
+
+
 @settings
 class QueryingAttack:
-    # Views per image: itself, its mirror, then eight shifts of both. None: 2, or 1 for a table.
-    queries: Annotated[int, Field(ge=1, le=len(VIEWS))] | None = None
+    queries: Queries = 1
 
     def views(self, records: Records) -> tuple[View, ...]:
         return VIEWS[: self.queries or (2 if are_images(records.features) else 1)]

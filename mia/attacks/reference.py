@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from mia.arrays import Floats, Mask
-from mia.attacks.queries import QueryingAttack
+from mia.attacks.queries import Queries, QueryingAttack
 from mia.attacks.signals import SIGNALS, SignalName
 from mia.data.images import View
 from mia.data.records import Records
@@ -55,6 +55,7 @@ class ReferenceAttack(QueryingAttack):
     variance: Literal["pooled", "per_record"] = "pooled"  # per_record pays from some 64 shadows
     centre: Literal["mean", "median"] = "mean"  # the paper's; its code takes the median
     signal: SignalName = "log_odds"
+    queries: Queries = None
 
     def sides(
         self, shadows: Shadows, records: Records, views: Sequence[View], *seen: bool
