@@ -5,6 +5,8 @@ defaults:
   - target: mlp
   - shadow: same
   - regressor: mlp
+  - defense: none
+  - denoise: none
   - attack: quantile
   - logger: none
   - dataset: digits  # after the groups for which a dataset brings its own default
@@ -13,6 +15,7 @@ defaults:
 
 seed: 0
 fpr: [0.01, 0.001]
+informed: true  # the attacker's shadows get the target's kind of defense
 data_dir: data
 cache_dir: null  # null: the user's cache folder
 

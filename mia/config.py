@@ -37,7 +37,7 @@ def build(config: Mapping[str, Any]) -> tuple[Experiment, Logger | None]:
     parts = {key: _instantiate(config[key], key) for key in keys}
     for key in SHARED_GROUPS:
         parts.pop(key, None)
-    for key in ("logger", "shadow"):  # `none` and `same` are empty files
+    for key in ("logger", "shadow", "defense", "denoise"):  # `none` and `same` are empty files
         parts[key] = parts.get(key) or None
     logger = parts.pop("logger")
     if logger is not None and not isinstance(logger, Logger):

@@ -1,17 +1,21 @@
-"""An experiment: dataset -> split -> target -> attacks -> results."""
+"""An experiment: dataset -> split -> target -> defense -> attacks -> results."""
 
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
+from mia.adversary import Knowledge
 from mia.attacks.base import Attack
 from mia.data.member_list import ListedSplit
 from mia.data.records import Dataset, Records
-from mia.data.split import RandomSplit, Splitter
+from mia.data.split import RandomSplit, Split, Splitter
 from mia.errors import InputError
+from mia.lab.defending import Ward, defend
+from mia.lab.handles import LabModel
 from mia.lab.lab import Lab
 from mia.models.base import Checkable, Learner, is_trained
+from mia.models.defense import Defense, Denoiser, TrainingDefense, needs_nonmembers
 from mia.pipeline import Pipeline
 from mia.report.results import Results
 from mia.seeds import derive_seed
@@ -30,6 +34,9 @@ class Experiment:
     target: Learner
     attacks: Annotated[tuple[Attack, ...], Field(min_length=1)]
     shadow: Learner | None = None  # None: the target's recipe
+    defense: Defense | None = None
+    informed: bool = True  # the attacker's shadows get the same kind of defense
+    denoise: Denoiser | None = None
     split: Splitter = RandomSplit()
     seed: Natural = 0
     fpr: Annotated[Several[float], AfterValidator(_check_levels)] = (0.01, 0.001)
@@ -46,25 +53,48 @@ class Experiment:
             raise InputError("Shadows must be trained here. Remove shadow.weights.")
 
     def run(self) -> Results:
-        lab = Lab(self.cache_dir)
-        split = self.split.apply(self.dataset.load(self.data_dir), self.seed)
+        lab, records = Lab(self.cache_dir), self.dataset.load(self.data_dir)
+        split = self.split.apply(records, self.seed, needs_nonmembers(self.defense))
+        del records  # the split holds copies
         # The target's own faults show as it starts. The others' would wait for its end.
         for part in (self.shadow, *self.attacks):
             if isinstance(part, Checkable):
                 part.check(split.member)
         split = lab.inspect(split)
+        if isinstance(self.defense, TrainingDefense):
+            for learner in filter(None, [self.target, self.shadow if self.informed else None]):
+                self.defense.private(learner, split["defender"])
         pipeline = Pipeline(lab, split, self.attacks, self.fpr, self.seed)
 
-        seed = derive_seed(self.seed, "target")
-        recipe = lab.tune("target", self.target, split.member, seed)
-        target = lab.fit("target", recipe, split.member, seed)
+        recipe = lab.tune("target", self.target, split.member, derive_seed(self.seed, "target"))
+        target, undefended = self._targets(lab, split, recipe)
 
         def shadow(public: Records) -> Learner:
             if self.shadow is None:
                 return recipe.untrained() if is_trained(recipe) else recipe
             return lab.tune("shadows", self.shadow, public, derive_seed(self.seed, "shadow search"))
 
-        shadows_match = self.shadow in (None, recipe) and not is_trained(recipe)
-        results = pipeline.run(target, shadow, shadows_match)
+        knowledge = Knowledge(
+            shadow=shadow,
+            shadows_match=self.shadow in (None, recipe) and not is_trained(recipe),
+            defense=self.defense,
+            informed=self.informed,
+            denoiser=self.denoise,
+        )
+        results = pipeline.run(target, knowledge, undefended)
         results.summary["config"] = describe(self)
         return results
+
+    def _targets(self, lab: Lab, split: Split, recipe: Learner) -> tuple[LabModel, LabModel | None]:
+        """The model to attack and, if it is defended, the one that shows what that costs."""
+        defense, seed = self.defense, derive_seed(self.seed, "target")
+        if isinstance(defense, TrainingDefense):
+            private = lab.fit(
+                "target", defense.private(recipe, split["defender"]), split.member, seed
+            )
+            return private, lab.fit("undefended target", recipe, split.member, seed)
+        model = lab.fit("target", recipe, split.member, seed)
+        if defense is None:
+            return model, None
+        ward = Ward("target", model, lambda: split.member, lambda: split["defender"], seed)
+        return defend(lab, defense, [ward])[0], model

@@ -64,6 +64,27 @@ def test_sets_that_may_differ_are_not_compared_by_default(name):
     assert (type(split), split.member) == (RandomSplit, 0.5)
 
 
+@pytest.mark.parametrize(
+    ("group", "name"), [(g, n) for g in ("defense", "denoise") for n in options(g) if n != "none"]
+)
+def test_every_defense_and_denoiser_has_the_defaults_of_its_class(group, name):
+    part = getattr(build(f"{group}={name}")[0], group)
+    assert_has_its_defaults(part)
+    assert part.name == name
+
+
+def test_the_papers_memguard_setting():
+    experiment, _ = build("experiment=memguard_paper")
+    [attack] = experiment.attacks
+    assert experiment.target.hidden == (1024, 512, 256, 128)
+    assert experiment.defense.hidden == (512, 256, 128, 64)
+    assert (attack.learner.hidden, attack.shadows) == ((512, 256, 128), "public")
+    assert [attack.learner.rate(epoch) for epoch in (299, 300)] == [0.01, 0.001]
+    assert not experiment.informed
+    other, _ = build("experiment=memguard_paper", "dataset=chmnist", "target=histology_cnn")
+    assert (other.target.schedule.epochs, other.split) == (400, experiment.split)
+
+
 def test_the_other_defaults_are_those_of_the_classes():
     experiment, logger = build("logger=wandb")
     assert_has_its_defaults(logger)
@@ -107,9 +128,9 @@ def test_a_users_class_works_through_target():
     ("overrides", "message"),
     [
         ("atack=lira", "Did you mean 'attack'?"),
-        ("attack=lyra", "Choose from gaussian, lira,"),
+        ("attack=lyra", "gaussian, lira,"),
         ("attack=lira attack.n_shadow=4", "Did you mean 'attack.n_shadows'?"),
-        ("attack.n_shadows=4", "It goes with attack=lira|lira_offline"),
+        ("attack.n_shadows=4", "It goes with attack=classifier|entropy|lira|lira_offline"),
         ("+typo=1", "no setting 'typo'"),
         ("+target.typo=1", "no setting 'target.typo'"),
         ("+regressor.typo=1 attack=lira", "no setting 'regressor.typo'"),
@@ -136,7 +157,12 @@ def test_a_users_class_works_through_target():
         ("dataset=cifar10 split.public=0.1", "It goes with split=half|random"),
         ("target=resnet18 target.weights=absent.pt", "no file of weights"),
         ("target=timm target.weights=timm", "split=listed"),
-        ("target=resnet18 target.recipe=slow", "'paper', 'lira', 'fast' or 'adamw'"),
+        ("target=resnet18 target.recipe=slow", "'paper', 'lira', 'fast', 'adamw' or 'memguard'"),
+        ("defense=memguard defense.budget=3", "defense.budget=3"),
+        ("defense.budget=1", "It goes with defense=memguard"),
+        ("+defense.budget=1", "choose one with defense="),
+        ("+denoise.t=1", "choose one with denoise="),
+        ("defense=dp_sgd target=catboost", "needs a network"),
         ("split=listed", "split.members is required"),
         ("trainer.devices=0", "trainer.devices=0"),
         ("dataset=table", "dataset.path is required"),

@@ -15,6 +15,8 @@ from mia.attacks.lira import Lira
 from mia.attacks.quantile import Quantile
 from mia.data.image_folder import ImageFolder
 from mia.data.records import Records
+from mia.defenses.dp_sgd import DpSgd
+from mia.defenses.memguard import MemGuard
 from mia.models.backbones import FineTuned, Frozen
 from mia.models.convnets import Cnn32, FastNet, ResNet
 from mia.models.hardware import Hardware
@@ -67,6 +69,24 @@ def test_the_tuned_path_learns_from_resident_and_from_streamed_files(
     hardware = dataclasses.replace(GPU, devices=devices)
     model = dataclasses.replace(recipe, epochs=6, batch_size=32, hardware=hardware).fit(records, 0)
     assert np.mean(model.logits(records).argmax(axis=1) == records.labels) > 0.95
+
+
+def test_defenses_on_a_gpu_agree_with_the_cpu(tmp_path):
+    rng = np.random.default_rng(0)
+    members, others = 5 * rng.normal(size=(2, 500, 6)) * [[[1]], [[0.3]]]
+    defense = MemGuard(budget=2, hidden=[32], epochs=30, learning_rate=0.1, hardware=GPU)
+    defense.learner.fit(defense.examples(members, others), 0).save(tmp_path)
+    on_cpu = dataclasses.replace(defense, hardware=Hardware(accelerator="cpu"))
+    answers = [
+        d.answer(members, members, d.learner.load(tmp_path), b"s") for d in (defense, on_cpu)
+    ]
+    np.testing.assert_allclose(*answers, atol=1e-6)
+
+    pytest.importorskip("opacus")
+    records = Records.from_labels(*patterns(300))
+    for recipe in (Mlp(epochs=10, hardware=GPU), FastNet(epochs=10, hardware=GPU)):
+        logits = DpSgd(epsilon=1000).private(recipe, records).fit(records, 0).logits(records)
+        assert np.mean(logits.argmax(axis=1) == records.labels) > 0.8
 
 
 def test_backbones_on_a_gpu_hold_their_fpr(tmp_path):

@@ -58,6 +58,8 @@ def assess(attack, noise, n_public=20_000):
         fpr=FPR,
         seed=0,
         shadows=None,
+        public_shadows=None,
+        fit=None,
         regress=lambda regressor, task, trials: regressor.regress(task, 0),
     )
     assessed = attack.score(attacker).candidates

@@ -9,9 +9,9 @@ from mia.arrays import Floats
 from mia.attacks.signals import SIGNALS, SignalName
 from mia.data.images import VIEWS, View
 from mia.data.records import Records
-from mia.lab.handles import signal_of
+from mia.lab.handles import LabModel, signal_of
 from mia.lab.shadows import Shadows
-from mia.models.base import Model
+from mia.models.base import Learner
 from mia.models.regression import FittedRegressor, OnFeatures, RegressionTask, Regressor
 
 
@@ -19,13 +19,15 @@ from mia.models.regression import FittedRegressor, OnFeatures, RegressionTask, R
 class Attacker:
     """Nothing here tells which candidates are members."""
 
-    target: Model
+    target: LabModel
     candidates: Records  # members, non-members and calibration records, shuffled and renumbered
     public: Records  # known non-members in random order, to fit and tune on
     held_out: Records  # more of them, only to report the loss of an attack's thresholds
     fpr: Floats  # the levels to give thresholds for
     seed: int
     shadows: Callable[[int], Shadows]  # the first n of the pool
+    public_shadows: Callable[[int], Shadows]  # n others, each on half of all the public records
+    fit: Callable[[Learner, Records], LabModel]  # a model of the attack's own
     # With n search trials.
     regress: Callable[[Regressor | OnFeatures, RegressionTask, int], FittedRegressor]
 

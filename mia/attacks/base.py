@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, runtime_checkable
 
+import numpy as np
+
 from mia.arrays import Floats
 from mia.attacks.attacker import Attacker
 from mia.data.records import Records
@@ -27,9 +29,25 @@ class ThresholdedScores:
         return cls(assess(attacker.candidates), assess(attacker.held_out))
 
 
+@dataclass(frozen=True)
+class DecidedScores:
+    """Scores of the candidates, with the attack's own guess: member if the score is at least 0."""
+
+    scores: Floats
+
+
+Outcome = Floats | ThresholdedScores | DecidedScores
+
+
+def scores_of(outcome: Outcome) -> Floats:
+    if isinstance(outcome, ThresholdedScores):
+        outcome = outcome.candidates.scores
+    return np.asarray(outcome.scores if isinstance(outcome, DecidedScores) else outcome, np.float64)
+
+
 @runtime_checkable
 class Attack(Protocol):
-    def score(self, attacker: Attacker) -> Floats | ThresholdedScores:
+    def score(self, attacker: Attacker) -> Outcome:
         """One score per candidate. Higher means member."""
 
 

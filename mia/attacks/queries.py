@@ -9,7 +9,6 @@ from mia.data.records import Records
 from mia.errors import InputError
 from mia.settings import settings
 
-
 # Views per image: itself, its mirror, then eight shifts of both. None: 2, or 1 for a table.
 Queries = Annotated[int, Field(ge=1, le=len(VIEWS))] | None
 

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from scipy import special
 
-from mia.arrays import Floats, Ints
+from mia.arrays import Floats, Ints, Mask
 
 SignalName = Literal["hinge", "log_odds"]
 
@@ -21,6 +21,10 @@ def log_odds(logits: Floats, labels: Ints) -> Floats:
     """log p_y - log(1 - p_y), without forming 1 - p_y, which rounds to 0 when it matters."""
     own, others = _own_and_others(logits, labels)
     return own - special.logsumexp(others, axis=1)
+
+
+def is_correct(logits: Floats, labels: Ints) -> Mask:
+    return logits.argmax(axis=1) == labels
 
 
 SIGNALS: dict[SignalName, Callable[[Floats, Ints], Floats]] = {"hinge": hinge, "log_odds": log_odds}

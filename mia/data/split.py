@@ -23,6 +23,11 @@ class Split:
     calibration: Records  # non-members that set the threshold
     public: Records  # non-members that the attacker knows
     may_be_shifted: bool = False  # members and non-members come from sets that may differ
+    defender: Records | None = None  # non-members that a defense learns from
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return ROLES if self.defender is None else (*ROLES, "defender")
 
     def __getitem__(self, role: str) -> Records:
         return getattr(self, role)
@@ -31,6 +36,8 @@ class Split:
 @settings
 class Splitter(ABC):
     subset: Count | None = None  # at most so many records in all; the roles keep their proportions
+    # Of the public records, for a defense that needs non-members; never more than the members.
+    defender: Fraction = 0.5
 
     @abstractmethod
     def deal(self, records: Records, rng: np.random.Generator) -> list[Ints]:
@@ -39,17 +46,26 @@ class Splitter(ABC):
     def remedy(self, role: str) -> str:
         return "Use more data."
 
-    def apply(self, records: Records, seed: int) -> Split:
+    def apply(self, records: Records, seed: int, with_defender: bool = False) -> Split:
         parts = self.deal(records, derive_rng(seed, "split"))
         total = sum(map(len, parts))
         _check_sizes(parts, len(records), [self.remedy(role) for role in ROLES])
         if self.subset and self.subset < total:
             parts = [rows[: len(rows) * self.subset // total] for rows in parts]
             _check_sizes(parts, self.subset, ["Raise split.subset."] * len(ROLES))
+        defender = None
+        if with_defender:  # from the public records, so that the candidates are as without it
+            count = min(_count(self.defender, len(parts[-1])), len(parts[0]))
+            if min(count, len(parts[-1]) - count) < MIN_RECORDS_PER_ROLE:
+                raise InputError(
+                    f"The defense takes {count} of the {len(parts[-1])} public records, and each "
+                    f"side needs {MIN_RECORDS_PER_ROLE}. Use more data or change split.defender."
+                )
+            defender, parts[-1] = records.take(parts[-1][:count]), parts[-1][count:]
         member, nonmember, calibration, public = map(records.take, parts)
         in_test_set = np.concatenate(parts[:2]) >= training_size(records)
         shifted = isinstance(records, Collection) and records.sets_may_differ and in_test_set.any()
-        return Split(member, nonmember, calibration, public, bool(shifted))
+        return Split(member, nonmember, calibration, public, bool(shifted), defender)
 
 
 @settings
@@ -97,6 +113,28 @@ class OfficialSplit(Splitter):
             )
         member, public = np.split(rng.permutation(n), [_count(self.member, n)])
         return [member, *np.array_split(n + rng.permutation(len(records) - n), 2), public]
+
+
+@settings
+class MemGuardSplit(Splitter):
+    """MemGuard's: equally many members, non-members, defender's and attacker's records.
+
+    The records that it leaves unused calibrate.
+    """
+
+    size: Count | None = None  # None: a fifth of the data, down to a round number
+
+    def deal(self, records: Records, rng: np.random.Generator) -> list[Ints]:
+        n = training_size(records)
+        size = self.size or int(str(n // 5)[0].ljust(len(str(n // 5)), "0"))
+        member, nonmember, public, rest = np.split(rng.permutation(n), [size, 2 * size, 4 * size])
+        return [member, nonmember, rest, public]
+
+    def remedy(self, role: str) -> str:
+        return "Use more data or change split.size."
+
+    def apply(self, records: Records, seed: int, with_defender: bool = True) -> Split:
+        return super().apply(records, seed, with_defender=True)  # the attacker's share is fixed
 
 
 def training_size(records: Records) -> int:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from scipy import special
 
 from mia.arrays import Floats, Ints
 from mia.data.records import Records
@@ -15,13 +16,14 @@ from mia.errors import MiaError
 from mia.lab import reduced
 from mia.lab.cache import Cache, Entry, Save
 from mia.lab.ledger import Ledger
-from mia.models.base import Curves, Model
-from mia.models.batches import in_batches
+from mia.models.base import Curves, Model, with_two_columns
+from mia.models.batches import in_batches, in_equal_batches
 
 _CURVES, _OUTPUTS = "curves.json", "outputs.npy"
+_KINDS = {"reduced_logits": "reduced_outputs", "steady_logits": "steady_outputs"}
 _ROWS_PER_EXPANSION = 512
 
-Method = Literal["logits", "reduced_logits", "predict"]
+Method = Literal["logits", "reduced_logits", "steady_logits", "predict"]
 Signal = Callable[[Floats, Ints], np.ndarray]  # from logits and labels, one value per record
 
 
@@ -48,12 +50,21 @@ class LabModel(ABC):
     def predict(self, records: Records) -> Floats:
         return self._outputs("predict", records)
 
+    def probabilities(self, records: Records) -> Floats:
+        return special.softmax(self.logits(records).astype(np.float64), axis=1)
+
+    def steady_logits(self, records: Records) -> Floats:
+        """Logits that do not depend, to the last bit, on which other records are asked for."""
+        return self._per_class(self._outputs("steady_logits", records), records)
+
     def reduced_logits(self, records: Records) -> Floats:
         return self._outputs("reduced_logits", records)
 
     def _query(self, model: Any, method: Method, records: Records) -> Floats:
         def query(batch: Records) -> Floats:
-            outputs = np.asarray((model.predict if method == "predict" else model.logits)(batch))
+            ask = model.predict if method == "predict" else model.logits
+            steady = method == "steady_logits"
+            outputs = in_equal_batches(ask, batch) if steady else np.asarray(ask(batch))
             if not np.isfinite(outputs).all():
                 raise MiaError(
                     f"{type(self.recipe).__name__} gave outputs that are not finite. "
@@ -66,9 +77,7 @@ class LabModel(ABC):
         return in_batches(query, records)
 
     def _per_class(self, outputs: Floats, records: Records) -> Floats:
-        logits = outputs.reshape(len(records), -1)
-        if logits.shape[1] == 1:
-            logits = np.column_stack([np.zeros_like(logits), logits])
+        logits = with_two_columns(outputs.reshape(len(records), -1))
         if logits.shape[1] != len(records.classes):
             raise MiaError(
                 f"{type(self.recipe).__name__} gave {logits.shape[1]} logits for "
@@ -143,7 +152,6 @@ class CachedModel(LabModel):
             "entry": self.entry.folder.name,
             "data": records.fingerprint,
         }
-        kind = "reduced_outputs" if method == "reduced_logits" else "outputs"
-        stored = self.cache.get(kind, key, compute)
+        stored = self.cache.get(_KINDS.get(method, "outputs"), key, compute)
         self.ledger.note(stored)
         return np.asarray(np.load(stored.folder / _OUTPUTS, mmap_mode="r"))

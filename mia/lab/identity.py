@@ -8,6 +8,7 @@ from typing import Any
 from mia.lab.cache import Key
 from mia.models.base import Storable
 from mia.models.image_recipe import ImageRecipe
+from mia.models.private import PrivateLearner
 from mia.settings import describe
 
 
@@ -16,6 +17,8 @@ def identity_of(recipe: Any) -> Key | None:
 
     An inherited version says nothing about the code of a subclass.
     """
+    if isinstance(recipe, PrivateLearner) and identity_of(recipe.learner) is None:
+        return None
     vouched = dataclasses.is_dataclass(recipe) and "version" in vars(type(recipe))
     if not vouched or not isinstance(recipe, Storable):
         return None

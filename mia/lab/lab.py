@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import platformdirs
 
 from mia import progress
 from mia.data.images import ImageFiles
 from mia.data.records import Records
-from mia.data.split import ROLES, Split
+from mia.data.split import Split
 from mia.lab.cache import Cache, Key, Save
 from mia.lab.features import HeadOnBackbone, embedded
 from mia.lab.handles import CachedModel, LabModel, MemoryModel
@@ -37,6 +37,7 @@ from mia.seeds import derive_seed
 from mia.settings import describe
 
 R = TypeVar("R")
+Kind = Literal["models", "helpers"]  # targets and shadows; an attack's or a defense's own
 Options = dict[str, Any]  # further arguments of `fit` or `regress`
 Train = Callable[[Options], Sequence[Any]]
 
@@ -63,19 +64,23 @@ class Lab:
         """Name any image that cannot be read, and learn the others' content for the keys."""
         if not isinstance(split.member.features, ImageFiles):
             return split
-        whole = inspected(self._cache, Records.concatenate([split[role] for role in ROLES]))
-        bounds = pairwise(accumulate((len(split[role]) for role in ROLES), initial=0))
+        whole = inspected(self._cache, Records.concatenate([split[role] for role in split.roles]))
+        bounds = pairwise(accumulate((len(split[role]) for role in split.roles), initial=0))
         parts: dict[str, Any] = {
-            role: whole.take(slice(*rows)) for role, rows in zip(ROLES, bounds, strict=True)
+            role: whole.take(slice(*rows)) for role, rows in zip(split.roles, bounds, strict=True)
         }
         return dataclasses.replace(split, **parts)
 
-    def fit(self, name: str, learner: Learner, records: Records, seed: int) -> LabModel:
+    def fit(
+        self, name: str, learner: Learner, records: Records, seed: int, kind: Kind = "models"
+    ) -> LabModel:
         with progress.task(f"Preparing the {name}"):
             job = Job(name, records.fingerprint, lambda: records, seed)
-            return self.fit_together(learner, [job], keep=1)[0]
+            return self.fit_together(learner, [job], 1, kind)[0]
 
-    def fit_together(self, learner: Learner, jobs: Sequence[Job], keep: int) -> list[LabModel]:
+    def fit_together(
+        self, learner: Learner, jobs: Sequence[Job], keep: int, kind: Kind = "models"
+    ) -> list[LabModel]:
         """The models of the first `keep` jobs. The others only fill the learner's stack."""
 
         def train(options: Options) -> Sequence[Any]:
@@ -87,8 +92,8 @@ class Lab:
         keys: dict[str, Key] = {
             job.name: {"data": job.fingerprint, "seed": job.seed} for job in jobs[:keep]
         }
-        models = self._stored("models", learner, keys, train)
-        if not is_trained(learner):
+        models = self._stored(kind, learner, keys, train)
+        if kind == "models" and not is_trained(learner):
             self.ledger.models_trained += sum(model.is_new for model in models)
         return models
 

@@ -29,6 +29,8 @@ class ShadowPlan:
     public: Records
     target_size: int
     seed: int
+    name: str = "shadow"
+    stacked: bool = True  # False where one shadow is the rule, and a stack would be wasted
 
     @property
     def group_size(self) -> int:
@@ -53,7 +55,7 @@ class ShadowPlan:
     def job(self, index: int) -> Job:
         rows = self.rows(index)
         return Job(
-            f"shadow {index}",
+            f"{self.name} {index}",
             digest(self.pool.fingerprint, rows),
             partial(self.pool.take, rows),
             derive_seed(self.seed, "model", index),
@@ -86,7 +88,7 @@ def train_shadows(lab: Lab, learner: Learner, plan: ShadowPlan, count: int) -> S
     # Always whole stacks of the same shadows. The rounding of a stacked product depends on the
     # stack's shape, and a shadow must not depend on how many were asked for.
     width = 1
-    if isinstance(learner, StackLearner):
+    if plan.stacked and isinstance(learner, StackLearner):
         width = learner.stack_size(plan.pool, plan.shadow_size)
     models: list[LabModel] = []
     with progress.task("Preparing the shadows", count) as advance:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeGuard, runtime_checkable
 
+import numpy as np
+
 from mia.arrays import Floats
 from mia.data.records import Records
 
@@ -13,6 +15,11 @@ Curves = dict[str, list[float]]  # one value per epoch or tree, by the name of t
 class Model(Protocol):
     def logits(self, records: Records) -> Floats:
         """One row per record and one column per class. Two classes may share one column."""
+
+
+def with_two_columns(logits: Floats) -> Floats:
+    """A binary model's one logit z as (0, z)."""
+    return np.column_stack([np.zeros_like(logits), logits]) if logits.shape[1] == 1 else logits
 
 
 @runtime_checkable

@@ -11,6 +11,7 @@ from mia.data.records import Records, as_table
 
 _CELLS_PER_BATCH = 1 << 21
 _IMAGES_PER_BATCH = 4096  # a network reads them in smaller batches still
+_EQUAL_BATCH = 192  # a multiple of the tiles that matrix products work in
 
 
 def in_batches(query: Callable[[Records], Floats], records: Records) -> Floats:
@@ -23,4 +24,13 @@ def in_batches(query: Callable[[Records], Floats], records: Records) -> Floats:
         for start in range(0, len(records), size):
             outputs.append(np.asarray(query(records.take(slice(start, start + size)))))
             advance(len(outputs[-1]))
+    return np.concatenate(outputs)
+
+
+def in_equal_batches(query: Callable[[Records], Floats], records: Records) -> Floats:
+    """A network rounds by the shape of its batch. Filled to one shape, it answers alike in any."""
+    outputs = []
+    for start in range(0, len(records), _EQUAL_BATCH):
+        rows = np.arange(start, min(start + _EQUAL_BATCH, len(records)))
+        outputs.append(np.asarray(query(records.take(np.resize(rows, _EQUAL_BATCH))))[: len(rows)])
     return np.concatenate(outputs)

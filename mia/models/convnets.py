@@ -110,6 +110,15 @@ class FastNet(ConvNet):
 
 
 @settings
+class HistologyCnn(ConvNet):
+    """The MemGuard papers' target for CH-MNIST."""
+
+    recipe: ScheduleName = "memguard"
+
+    version: ClassVar[int] = 1
+
+
+@settings
 class Timm(ConvNet):
     recipe: ScheduleName = "adamw"
     name: str = "resnet18.a1_in1k"

@@ -8,7 +8,7 @@ from mia.data.records import Records
 from mia.models.encoding import Encoder
 from mia.models.hardware import Recipe
 from mia.models.regression import RegressionTask
-from mia.settings import Count, Natural, NonNegative, Positive, Several, settings
+from mia.settings import Count, Fraction, Natural, NonNegative, Positive, Several, settings
 
 if TYPE_CHECKING:
     from mia.models.neural.classifier import Classifier
@@ -28,6 +28,9 @@ class _Network(Recipe):
     batch_size: Count = 64
     learning_rate: Positive = 0.001
     weight_decay: NonNegative = 0.0  # decoupled, as in AdamW
+
+    def rate(self, epoch: int) -> float:
+        return self.learning_rate
 
     def suggest(self, trial: Any) -> dict[str, Any]:
         width = 2 ** trial.suggest_int("log2_width", 5, 9)
@@ -63,6 +66,24 @@ class Mlp(_Network):
         from mia.models.neural.classifier import Classifier
 
         return Classifier.load(folder, self)
+
+
+@settings
+class SgdMlp(Mlp):
+    """As in the MemGuard papers: Glorot's weights, plain SGD, one output for two classes."""
+
+    hidden: Several[Count] = (1024, 512, 256, 128)
+    activation: Activation = "relu"
+    epochs: Count = 200
+    learning_rate: Positive = 0.01
+    decay_after: Fraction | None = 0.75  # of the epochs; the rate is then a tenth
+    standardise: bool = True
+
+    version: ClassVar[int] = 1
+
+    def rate(self, epoch: int) -> float:
+        decayed = self.decay_after and epoch >= self.decay_after * self.epochs
+        return self.learning_rate / 10 if decayed else self.learning_rate
 
 
 @settings

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-ScheduleName = Literal["paper", "lira", "fast", "adamw"]
+ScheduleName = Literal["paper", "lira", "fast", "adamw", "memguard"]
 
 
 @dataclass(frozen=True)
@@ -18,12 +18,12 @@ class Augmentation:
 
 @dataclass(frozen=True, kw_only=True)
 class Schedule:
-    optimizer: Literal["nesterov", "momentum", "muon", "adamw"]
+    optimizer: Literal["sgd", "nesterov", "momentum", "muon", "adamw"]
     epochs: int
     batch_size: int
     learning_rate: float
     weight_decay: float  # never on biases and norms
-    decay: Literal["steps", "partial_cosine", "linear", "none"]
+    decay: Literal["steps", "late_step", "partial_cosine", "linear", "none"]
     warm_up: float = 0.0  # share of the steps
     label_smoothing: float = 0.0
     augmentation: Augmentation | None = Augmentation()
@@ -33,6 +33,7 @@ class Schedule:
         done = step / steps
         factor = {
             "steps": 0.2 ** int(3 * done),
+            "late_step": 0.1 if done >= 7 / 8 else 1.0,
             "partial_cosine": math.cos(7 * math.pi * done / 16),
             "linear": 1 - done,
             "none": 1.0,
@@ -60,6 +61,16 @@ SCHEDULES: dict[ScheduleName, Schedule] = {
         weight_decay=5e-4,
         decay="partial_cosine",
         warm_up=0.01,
+    ),
+    # Xie and Pei 2021, for CH-MNIST.
+    "memguard": Schedule(
+        optimizer="sgd",
+        epochs=400,
+        batch_size=64,
+        learning_rate=0.01,
+        weight_decay=0.0,
+        decay="late_step",
+        augmentation=None,
     ),
     # After Jordan's airbench (arXiv:2404.00498). Its rate needs batch norm after each convolution.
     "fast": Schedule(

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from mia.data.split import ROLES, Split
-from mia.lab.shadows import SIZE_TOLERANCE, ShadowPlan
+from mia.data.split import Split
+from mia.lab.shadows import SIZE_TOLERANCE
 from mia.stats.calibration import records_needed
 
 Finding = dict[str, Any]
@@ -25,10 +25,10 @@ def shift(split: Split) -> list[Finding]:
 
 def repeated_rows(split: Split) -> list[Finding]:
     """Counted, not dropped: dropping them would shift the distribution."""
-    hashes = {role: split[role].row_hashes() for role in ROLES}
+    hashes = {role: split[role].row_hashes() for role in split.roles}
     counts = {}
-    for role in ROLES:
-        elsewhere = np.concatenate([hashes[other] for other in ROLES if other != role])
+    for role in hashes:
+        elsewhere = np.concatenate([hashes[other] for other in hashes if other != role])
         counts[role] = int(np.isin(hashes[role], elsewhere).sum())
     if not any(counts.values()):
         return []
@@ -53,14 +53,35 @@ def too_few_records(split: Split, levels: Sequence[float]) -> list[Finding]:
     return findings
 
 
-def shadow_mismatch(plan: ShadowPlan, same_recipe: bool) -> list[Finding]:
+def shadow_mismatch(shadow_size: int, target_size: int, same_recipe: bool) -> list[Finding]:
     differences = [] if same_recipe else ["are not known to follow the target's recipe"]
-    if plan.shadow_size < plan.target_size * (1 - SIZE_TOLERANCE):
+    if shadow_size < target_size * (1 - SIZE_TOLERANCE):
         differences.append(
-            f"train on {plan.shadow_size:,} records, for want of more, and the target on "
-            f"{plan.target_size:,}"
+            f"train on {shadow_size:,} records, for want of more, and the target on {target_size:,}"
         )
     if not differences:
         return []
     message = f"The shadows {', and '.join(differences)}. A weak result then proves little."
     return [{"kind": "shadow_mismatch", "message": message}]
+
+
+def uninformed_attacker(defense: dict[str, Any] | None) -> list[Finding]:
+    if not defense or defense["informed"]:
+        return []
+    message = (
+        "The shadows lack the target's defense. An attacker who knows of it may find much more, "
+        "so these figures can overstate the protection."
+    )
+    return [{"kind": "uninformed_attacker", "message": message}]
+
+
+def useless_denoiser(attacks: Sequence[dict[str, Any]]) -> list[Finding]:
+    return [
+        {
+            "kind": "useless_denoiser",
+            "message": f"On a shadow, {attack['name']} did better without any denoising. "
+            "Run denoise=none before you judge the defense.",
+        }
+        for attack in attacks
+        if (attack["denoise"] or {}).get("gain_on_shadow", 0) < 0
+    ]

@@ -24,6 +24,12 @@ def print_results(results: Results) -> None:
         f"\nTarget: accuracy {target['train_accuracy']:.1%} on {sizes['member']:,} members, "
         f"{target['test_accuracy']:.1%} on {sizes['nonmember']:,} non-members"
     )
+    if defense := summary.get("defense"):
+        console.print(
+            f"Defense: {defense['name']}, mean L1 distortion {defense['l1_distortion']:.3f}, "
+            f"{defense['labels_changed']:.1%} of labels changed; without it, accuracy "
+            f"{defense['undefended']['test_accuracy']:.1%} on non-members"
+        )
     for attack in summary["attacks"]:
         console.print(
             f"Attack: {attack['name']}, AUC {attack['auc']:.3f}, "

@@ -88,6 +88,9 @@ def _log_outcome(run: Any, results: Results, folder: Path) -> None:
     metrics = {
         f"target/{key}": summary["target"][key] for key in ("train_accuracy", "test_accuracy")
     }
+    if defense := summary.get("defense"):
+        metrics |= {f"defense/{key}": defense[key] for key in ("l1_distortion", "labels_changed")}
+        metrics["defense/undefended_test_accuracy"] = defense["undefended"]["test_accuracy"]
     metrics["models_trained"] = summary["models_trained"]
     table = wandb.Table(columns=["attack", "level", "threshold", *_RATES, "pinball_loss"])
     curve = wandb.Table(columns=["attack", "fpr", "tpr"])

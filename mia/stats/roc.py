@@ -43,5 +43,8 @@ def balanced_accuracy(members: Floats, nonmembers: Floats, calibration: Floats) 
     thresholds = np.unique(candidates)
     gap = count_at_least(candidates, thresholds) / len(candidates)
     gap -= count_at_least(calibration, thresholds) / len(calibration)
-    threshold = thresholds[np.argmax(gap)]
+    return accuracy_at(thresholds[np.argmax(gap)], members, nonmembers)
+
+
+def accuracy_at(threshold: float, members: Floats, nonmembers: Floats) -> float:
     return float(np.mean(members >= threshold) + np.mean(nonmembers < threshold)) / 2

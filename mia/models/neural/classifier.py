@@ -1,7 +1,7 @@
 """MLP classifiers, trained as a stack."""
 
+import dataclasses
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -10,22 +10,39 @@ from torch.nn import functional
 
 from mia.arrays import Floats
 from mia.data.records import Records
+from mia.models.base import with_two_columns
 from mia.models.encoding import Encoder
+from mia.models.mlp import Mlp, SgdMlp
 from mia.models.neural.network import TrainedNetwork
-from mia.models.neural.stack import MlpStack, initial_weights
+from mia.models.neural.stack import MlpStack, Weights, initial_weights
 from mia.models.neural.training import StackTraining
-
-if TYPE_CHECKING:
-    from mia.models.mlp import Mlp
 
 
 class Classifier(TrainedNetwork):
     def logits(self, records: Records) -> Floats:
-        return self.forward(self.encode(records)).numpy()
+        return with_two_columns(self.forward(self.encode(records)).numpy())
+
+
+def padded_logits(logits: Tensor) -> Tensor:
+    return functional.pad(logits, (1, 0)) if logits.shape[-1] == 1 else logits
+
+
+def encoder_for(recipe: Mlp, records: Records) -> Encoder:
+    encoder = Encoder.fit(records.features)
+    if isinstance(recipe, SgdMlp) and not recipe.standardise:
+        n = len(encoder.centre)
+        return dataclasses.replace(encoder, centre=[0.0] * n, scale=[1.0] * n)
+    return encoder
+
+
+def untrained(recipe: Mlp, encoder: Encoder, n_classes: int, generator: torch.Generator) -> Weights:
+    sgd = isinstance(recipe, SgdMlp)
+    n_outputs = 1 if sgd and n_classes == 2 else n_classes
+    return initial_weights([encoder.width, *recipe.hidden, n_outputs], generator, glorot=sgd)
 
 
 class ClassifierTraining(StackTraining):
-    def __init__(self, stack: MlpStack, recipe: "Mlp", inputs: Tensor, labels: Tensor) -> None:
+    def __init__(self, stack: MlpStack, recipe: Mlp, inputs: Tensor, labels: Tensor) -> None:
         super().__init__(stack, recipe)
         n_networks, n_records = labels.shape
         self.inputs = nn.Buffer(inputs.flatten(0, 1), persistent=False)
@@ -34,17 +51,19 @@ class ClassifierTraining(StackTraining):
 
     def losses(self, rows: Tensor) -> Tensor:
         flat = (rows + self.offsets).flatten()
-        logits = self.stack(self.inputs.index_select(0, flat).unflatten(0, rows.shape))
+        logits = padded_logits(
+            self.stack(self.inputs.index_select(0, flat).unflatten(0, rows.shape))
+        )
         losses = functional.cross_entropy(logits.flatten(0, 1), self.labels[flat], reduction="none")
         return losses.view(rows.shape).mean(1)
 
 
 def train_classifiers(
-    recipe: "Mlp", datasets: Sequence[Records], seeds: Sequence[int]
+    recipe: Mlp, datasets: Sequence[Records], seeds: Sequence[int]
 ) -> list[Classifier]:
     """One classifier per dataset. The datasets are equal in size."""
     n_records, n_classes = len(datasets[0]), len(datasets[0].classes)
-    encoders = [Encoder.fit(records.features) for records in datasets]
+    encoders = [encoder_for(recipe, records) for records in datasets]
     inputs = np.zeros((len(datasets), n_records, max(e.width for e in encoders)), np.float32)
     for padded, encoder, records in zip(inputs, encoders, datasets, strict=True):
         padded[:, : encoder.width] = encoder.transform(records.features)
@@ -52,7 +71,7 @@ def train_classifiers(
 
     generators = [torch.Generator().manual_seed(seed) for seed in seeds]
     networks = [
-        initial_weights([encoder.width, *recipe.hidden, n_classes], generator)
+        untrained(recipe, encoder, n_classes, generator)
         for encoder, generator in zip(encoders, generators, strict=True)
     ]
     stack = MlpStack(networks, recipe.activation)

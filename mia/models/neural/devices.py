@@ -1,5 +1,8 @@
 """From the hardware settings to torch's devices."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 from mia.errors import InputError
@@ -36,3 +39,11 @@ def uses_bfloat16(hardware: Hardware, device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.cpu._is_avx512_bf16_supported()
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Layers draw their first weights from torch's global generator, which is the user's too."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield

@@ -46,6 +46,8 @@ class SignalModel:
 class RegressorTraining(StackTraining):
     """Keeps the weights of the best epoch, and stops once it lies `patience` epochs back."""
 
+    stack: MlpStack
+
     def __init__(
         self,
         stack: MlpStack,

@@ -16,13 +16,18 @@ Weights = dict[str, Tensor]  # one network: "0.weight" (in, out), "0.bias" (1, o
 _ACTIVATIONS = {"relu": torch.relu_, "tanh": torch.tanh_}
 
 
-def initial_weights(widths: Sequence[int], generator: torch.Generator) -> Weights:
-    """Uniform within 1 / sqrt(inputs), the distribution that `nn.Linear` starts from."""
+def initial_weights(
+    widths: Sequence[int], generator: torch.Generator, glorot: bool = False
+) -> Weights:
+    """Uniform within 1 / sqrt(inputs), as `nn.Linear` starts; or Glorot's, as Keras does."""
     weights = {}
     for layer, (n_in, n_out) in enumerate(pairwise(widths)):
         for name, rows in (("weight", n_in), ("bias", 1)):
             uniform = torch.empty(rows, n_out).uniform_(-1, 1, generator=generator)
             weights[f"{layer}.{name}"] = uniform / n_in**0.5
+        if glorot:
+            weights[f"{layer}.weight"] *= (6 * n_in / (n_in + n_out)) ** 0.5
+            weights[f"{layer}.bias"].zero_()
     return weights
 
 

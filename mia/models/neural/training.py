@@ -3,26 +3,29 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import pytorch_lightning as pl
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from mia import progress
 from mia.errors import MiaError
+from mia.models.mlp import SgdMlp, _Network
 from mia.models.neural import loop
 from mia.models.neural.devices import prepare_device
-from mia.models.neural.stack import MlpStack
 
-if TYPE_CHECKING:
-    from mia.models.mlp import _Network
+
+def optimizer_of(recipe: _Network, module: nn.Module) -> torch.optim.Optimizer:
+    kind = torch.optim.SGD if isinstance(recipe, SgdMlp) else torch.optim.AdamW
+    return kind(
+        module.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
+    )
 
 
 class StackTraining(pl.LightningModule):
-    """Trains a stack with AdamW. Subclasses give the loss."""
+    """Trains a stack, or a single network. Subclasses give the loss."""
 
-    def __init__(self, stack: MlpStack, recipe: "_Network") -> None:
+    def __init__(self, stack: nn.Module, recipe: _Network) -> None:
         super().__init__()
         self.stack = stack
         self.recipe = recipe
@@ -48,12 +51,10 @@ class StackTraining(pl.LightningModule):
             )
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        return torch.optim.AdamW(
-            self.parameters(),
-            self.recipe.learning_rate,
-            weight_decay=self.recipe.weight_decay,
-            fused=True,
-        )
+        return optimizer_of(self.recipe, self)
+
+    def on_train_epoch_start(self) -> None:
+        self.trainer.optimizers[0].param_groups[0]["lr"] = self.recipe.rate(self.current_epoch)
 
     def run(self, n_records: int, generators: Sequence[torch.Generator]) -> None:
         device = prepare_device(self.recipe.hardware)

@@ -93,6 +93,24 @@ class Cnn32(_Pooled):
         return self.fc(features).mean((2, 3))
 
 
+class HistologyCnn(_Pooled):
+    """Three convolutions and two dense layers."""
+
+    def __init__(self, size: int, n_classes: int) -> None:
+        layers: list[nn.Module] = [nn.Conv2d(3, 32, 3, padding=1), nn.ReLU(inplace=True)]
+        for _ in range(2):
+            layers += [nn.Conv2d(32, 32, 3, padding=1), nn.MaxPool2d(2), nn.ReLU()]
+        layers += [nn.Flatten(), nn.Linear(32 * (size // 4) ** 2, 512), nn.ReLU()]
+        super().__init__(layers, 512, n_classes)
+        for module in self.modules():
+            if isinstance(module, nn.Conv2d | nn.Linear):
+                nn.init.xavier_uniform_(module.weight)
+                nn.init.zeros_(module.get_parameter("bias"))
+
+    def forward_head(self, features: Tensor) -> Tensor:
+        return self.fc(features)
+
+
 class FastNet(_Pooled):
     """After Jordan's airbench (arXiv:2404.00498): whitened patches, then three short stages."""
 

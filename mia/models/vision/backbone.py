@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from mia.arrays import Floats
 from mia.data.records import Records
-from mia.models.neural.devices import prepare_devices
+from mia.models.neural.devices import prepare_devices, seeded
 from mia.models.vision import network, zoo
 from mia.models.vision.inputs import Preprocessing
 
@@ -32,7 +32,7 @@ class Embedder:
 
     @classmethod
     def created(cls, recipe: "Backbone", preprocessing: Preprocessing, download: bool) -> Self:
-        with network.seeded(0):
+        with seeded(0):
             return cls(
                 recipe, zoo.create(recipe.name, preprocessing.size, 0, download), preprocessing
             )

@@ -1,6 +1,7 @@
 """Image classifiers: building, training or loading, and querying."""
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -16,7 +17,7 @@ from mia.models import convnets
 from mia.models.base import Curves
 from mia.models.convnets import SMALL, ConvNet
 from mia.models.image_recipe import FROM_TIMM
-from mia.models.neural.devices import prepare_devices
+from mia.models.neural.devices import prepare_devices, seeded
 from mia.models.neural.head import labels_of
 from mia.models.vision import architectures, network, zoo
 from mia.models.vision.feed import Feed
@@ -47,10 +48,13 @@ class ImageClassifier:
         network.save(folder, self.module, self.preprocessing, **settings)
 
     @classmethod
-    def load(cls, folder: Path, recipe: ConvNet) -> Self:
+    def load(
+        cls, folder: Path, recipe: ConvNet, adapt: Callable[[nn.Module], nn.Module] | None = None
+    ) -> Self:
         weights, preprocessing, settings = network.load(folder)
-        with network.seeded(0):
+        with seeded(0):
             module = _architecture(recipe, preprocessing.size, settings["n_outputs"], False)
+        module = adapt(module) if adapt else module
         module.load_state_dict(weights)
         return cls(recipe, module, preprocessing, **settings)
 
@@ -65,7 +69,7 @@ def untrained_classifier(recipe: ConvNet, records: Records, seed: int) -> ImageC
     preprocessing = _preprocessing(recipe, recipe.images_of(records))
     n_outputs = None if recipe.weights == FROM_TIMM else len(records.classes)
     fine_tunes = isinstance(recipe, convnets.Timm) and recipe.pretrained and not recipe.files
-    with network.seeded(seed):
+    with seeded(seed):
         module = _architecture(recipe, preprocessing.size, n_outputs, fine_tunes or not n_outputs)
     columns = None if n_outputs else zoo.columns_of(module, records.classes)
     return ImageClassifier(recipe, module, preprocessing, n_outputs, columns)
@@ -80,8 +84,7 @@ def fit_classifier(
     if recipe.is_trained:
         return model
     images = recipe.images_of(records)
-    if isinstance(model.module, architectures.FastNet):
-        model.module.fit_whitener(_sample(model, images))
+    fit_whitener(model, images)
     training = ClassifierTraining(
         model.module, model.preprocessing, images, recipe.schedule, recipe.hardware, seed
     )
@@ -115,12 +118,16 @@ def _architecture(recipe: ConvNet, size: int, n_outputs: int | None, download: b
             return architectures.Cnn32(pools, n_outputs)
         case convnets.FastNet(width=width):
             return architectures.FastNet(width, n_outputs)
+        case convnets.HistologyCnn():
+            return architectures.HistologyCnn(size, n_outputs)
     raise TypeError(f"{type(recipe).__name__} names no architecture.")
 
 
-def _sample(model: ImageClassifier, images: Images) -> Tensor:
+def fit_whitener(model: ImageClassifier, images: Images) -> None:
+    if not isinstance(model.module, architectures.FastNet):
+        return
     cpu = torch.device("cpu")
     transform = Transform(model.preprocessing, images, cpu)
     rows = torch.arange(min(len(images), _WHITENING_IMAGES))
     [pixels] = Feed(images, transform.side, model.recipe.hardware, cpu).batches([rows])
-    return transform.plain(pixels)
+    model.module.fit_whitener(transform.plain(pixels))

@@ -3,8 +3,7 @@
 import copy
 import json
 from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -67,14 +66,6 @@ def query(
                 outputs.append(running.popleft().cpu().numpy())
             advance(len(pixels))
     return np.concatenate(outputs + [last.cpu().numpy() for last in running])
-
-
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Layers draw their first weights from torch's global generator, which is the user's too."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        yield
 
 
 def weights_of(network: nn.Module) -> dict[str, Tensor]:

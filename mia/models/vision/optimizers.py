@@ -28,7 +28,10 @@ def optimizer_for(schedule: Schedule, training: Any) -> torch.optim.Optimizer:
         return Muon(groups, rate, momentum=0.6, nesterov=True, ns_steps=3, adjust_lr_fn="original")
     if schedule.optimizer == "adamw":
         return torch.optim.AdamW(groups, rate, fused=True)
-    return torch.optim.SGD(groups, rate, 0.9, nesterov=schedule.optimizer == "nesterov", fused=True)
+    momentum = 0 if schedule.optimizer == "sgd" else 0.9
+    return torch.optim.SGD(
+        groups, rate, momentum, nesterov=schedule.optimizer == "nesterov", fused=True
+    )
 
 
 def _without(weights: list[nn.Parameter], others: list[nn.Parameter]) -> list[nn.Parameter]:

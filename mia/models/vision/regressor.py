@@ -14,6 +14,7 @@ from mia.arrays import Floats
 from mia.data.records import Records
 from mia.models.base import Curves
 from mia.models.batches import in_batches
+from mia.models.neural.devices import seeded
 from mia.models.neural.head import Head, labels_of, levels_of
 from mia.models.regression import Prune, RegressionTask, has_stalled
 from mia.models.vision import distributed, network
@@ -63,7 +64,7 @@ class ImageSignalModel:
     def load(cls, folder: Path, recipe: "FineTuned") -> Self:
         weights, preprocessing, _ = network.load(folder)
         embedder = Embedder.created(recipe, preprocessing, download=False)
-        with network.seeded(0):
+        with seeded(0):
             top = Top(embedder.width, recipe.hidden, Head.load(folder))
         _joined(embedder.module, top).load_state_dict(weights)
         return cls(embedder, top)
@@ -139,7 +140,7 @@ def fine_tune(
     prune: Prune | None = None,
 ) -> ImageSignalModel:
     embedder, head = recipe.pretrained(), Head.of(task)
-    with network.seeded(seed):
+    with seeded(seed):
         top = Top(embedder.width, recipe.hidden, head)
     nn.init.zeros_(top.last.weight)
     top.last.bias.data = head.marginal_bias(task)

@@ -1,0 +1,1 @@
+_target_: mia.defenses.label_only.LabelOnly

@@ -1,0 +1,1 @@
+# The target answers as it was trained to.

@@ -1,0 +1,2 @@
+_target_: mia.defenses.rounding.Round
+decimals: 2

@@ -1,0 +1,2 @@
+_target_: mia.defenses.top_k.TopK
+k: 3

@@ -1,0 +1,6 @@
+_target_: mia.defenses.nlm.NonLocalMeans
+# null: tuned on a defended shadow
+t: null
+f: null
+h: null
+own_weight: largest  # or two, as in the authors' code

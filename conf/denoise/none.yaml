@@ -1,0 +1,1 @@
+# The attack reads the target's answers as they are.

@@ -1,0 +1,2 @@
+defaults:
+  - /target/histology_cnn@_here_

@@ -1,0 +1,2 @@
+defaults:
+  - /target/mlp_sgd@_here_

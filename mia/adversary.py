@@ -1,0 +1,139 @@
+"""Equip an attack: shadows that are defended if it is informed, and a tuned denoiser."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mia import progress
+from mia.attacks.attacker import Attacker
+from mia.attacks.base import Attack, DecidedScores, Outcome, scores_of
+from mia.data.records import Records
+from mia.lab import defending
+from mia.lab.handles import LabModel
+from mia.lab.lab import Lab
+from mia.lab.shadows import ShadowPlan, Shadows, train_shadows
+from mia.models.base import Learner
+from mia.models.defense import Defense, Denoiser, TrainingDefense
+from mia.seeds import derive_seed
+from mia.settings import describe
+from mia.stats.roc import Roc, accuracy_at
+
+
+@dataclass(frozen=True, kw_only=True)
+class Knowledge:
+    """What the attacker knows and does, whatever its attack."""
+
+    shadow: Callable[[Records], Learner]  # the shadows' recipe, from the public records
+    shadows_match: bool
+    defense: Defense | None = None  # the target's
+    informed: bool = True  # its shadows get that defense
+    denoiser: Denoiser | None = None
+
+
+class Adversary:
+    """One attack against one target. It never gets the candidates' roles."""
+
+    def __init__(
+        self,
+        name: str,
+        lab: Lab,
+        plan: ShadowPlan,
+        held_out: Records,
+        knowledge: Knowledge,
+        fpr: Sequence[float],
+        seed: int,
+    ) -> None:
+        self._name, self._lab, self._plan, self._held_out = name, lab, plan, held_out
+        self._knowledge, self._fpr, self._seed = knowledge, np.array(fpr), seed
+        self._pools: dict[tuple[str, int], Shadows] = {}
+        self.denoising: dict[str, object] | None = None
+
+    @property
+    def n_shadows(self) -> int:
+        return sum(dict(sorted(self._pools.keys())).values())  # the largest count of each plan
+
+    @property
+    def shadow_sizes(self) -> list[int]:
+        return [shadows.plan.shadow_size for shadows in self._pools.values()]
+
+    def run(self, attack: Attack, target: LabModel) -> Outcome:
+        denoiser = self._knowledge.denoiser and self._tuned(self._knowledge.denoiser, attack)
+        return attack.score(self._attacker(target, denoiser))
+
+    def _attacker(self, target: LabModel, denoiser: Denoiser | None) -> Attacker:
+        lab, name, seed = self._lab, self._name, derive_seed(self._seed, "attack")
+        informed = self._knowledge.informed
+
+        def seen(model: LabModel) -> LabModel:
+            return defending.denoised(model, denoiser) if denoiser else model
+
+        def shadows(plan: ShadowPlan, count: int) -> Shadows:
+            pool = self._shadows(plan, count, defended=informed)
+            # An informed attacker's shadows answer as the target does, so it denoises them too.
+            return (
+                dataclasses.replace(pool, models=list(map(seen, pool.models))) if informed else pool
+            )
+
+        return Attacker(
+            target=seen(target),
+            candidates=self._plan.candidates,
+            public=self._plan.public,
+            held_out=self._held_out,
+            fpr=self._fpr,
+            seed=seed,
+            shadows=lambda count: shadows(self._plan, count),
+            public_shadows=lambda count: shadows(self._public_plan(), count),
+            regress=lambda regressor, task, trials: lab.regress(
+                f"{name} regressor", regressor, task, seed, trials
+            ),
+            fit=lambda learner, records: lab.fit(
+                f"{name} model", learner, records, seed, "helpers"
+            ),
+        )
+
+    def _shadows(self, plan: ShadowPlan, count: int, defended: bool) -> Shadows:
+        if (plan.name, count) not in self._pools:
+            public, defense = self._plan.public, self._knowledge.defense if defended else None
+            learner = self._knowledge.shadow(public)
+            if isinstance(defense, TrainingDefense):
+                learner, defense = defense.private(learner, public), None
+            shadows = train_shadows(self._lab, learner, plan, count)
+            if defense:
+                shadows = defending.defend_shadows(self._lab, defense, shadows, public)
+            self._pools[plan.name, count] = shadows
+        return self._pools[plan.name, count]
+
+    def _public_plan(self) -> ShadowPlan:
+        known = Records.concatenate([self._plan.public, self._held_out])
+        seed = derive_seed(self._seed, "public shadows")
+        size = (len(known) + 1) // 2
+        return ShadowPlan(known, known.take(slice(0)), size, seed, "public shadow", stacked=False)
+
+    def _tuned(self, denoiser: Denoiser, attack: Attack) -> Denoiser:
+        """The variant with which the attack does best against a defended shadow of its own.
+
+        That shadow is drawn apart from the attack's, so none of those reveals its members.
+        """
+        best, *others = variants = denoiser.variants()
+        self.denoising = {"settings": describe(best)}
+        if not others:
+            return best
+        seed = derive_seed(self._seed, "stand-in")
+        plan = dataclasses.replace(self._plan, seed=seed, name="stand-in", stacked=False)
+        stand_in = self._shadows(plan, 1, defended=True)
+        [is_member] = stand_in.trained_on(plan.candidates)
+
+        def merit(variant: Denoiser | None) -> float:
+            outcome = attack.score(self._attacker(stand_in.models[0], variant))
+            groups = scores_of(outcome)[is_member], scores_of(outcome)[~is_member]
+            advance(1)
+            decides = isinstance(outcome, DecidedScores)
+            return accuracy_at(0, *groups) if decides else Roc.of(*groups).auc
+
+        with progress.task("Tuning the denoiser", len(variants) + 1) as advance:
+            without, *merits = map(merit, [None, *variants])
+        best = variants[int(np.argmax(merits))]
+        self.denoising = {"settings": describe(best), "gain_on_shadow": max(merits) - without}
+        return best

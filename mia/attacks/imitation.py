@@ -1,0 +1,44 @@
+"""What the attacks share that learn a rule from shadows, whose members they know."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from mia.arrays import Floats, Ints, Mask
+from mia.attacks.attacker import Attacker
+from mia.data.records import Records
+from mia.lab.handles import LabModel
+from mia.seeds import derive_rng
+from mia.settings import Count, settings
+
+_MAX_EXAMPLES = 200_000
+
+Observe = Callable[[LabModel, Records], Floats]  # one value or one row per record
+
+
+class Examples(NamedTuple):
+    values: Floats
+    labels: Ints
+    is_member: Mask
+
+
+@settings
+class ImitationAttack:
+    n_shadows: Count = 4
+    # `pool`: those that all attacks share. `public`: each on half of the public records.
+    shadows: Literal["pool", "public"] = "pool"
+
+    def examples(self, attacker: Attacker, observe: Observe) -> Examples:
+        """Each shadow's answers on equally many of its members and non-members."""
+        source = attacker.shadows if self.shadows == "pool" else attacker.public_shadows
+        shadows = source(self.n_shadows)
+        records, parts = shadows.plan.candidates, []
+        for index, seen in enumerate(shadows.trained_on(records)):
+            rng = derive_rng(attacker.seed, "examples", index)
+            sides = [rng.permutation(np.flatnonzero(side)) for side in (seen, ~seen)]
+            size = min(*map(len, sides), _MAX_EXAMPLES // (2 * self.n_shadows))
+            rows = np.concatenate([np.sort(side[:size]) for side in sides])
+            values = observe(shadows.models[index], records)
+            parts.append((values[rows], records.labels[rows], seen[rows]))
+        return Examples(*map(np.concatenate, zip(*parts, strict=True)))

@@ -1,0 +1,1 @@
+"""One defense a file, and the denoisers that an attacker may apply to their answers."""

@@ -1,0 +1,139 @@
+"""Put a defense around the target and around an informed attacker's shadows."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from types import SimpleNamespace
+
+import numpy as np
+
+from mia import progress
+from mia.arrays import Floats
+from mia.data.records import Records
+from mia.lab.handles import LabModel, Method
+from mia.lab.lab import Job, Lab
+from mia.lab.shadows import Shadows
+from mia.models.base import Curves, StackLearner
+from mia.models.batches import in_batches
+from mia.models.defense import Denoiser, LearningDefense, OutputDefense
+from mia.seeds import derive_seed
+
+_FLOOR = 1e-300
+
+
+@dataclass(frozen=True)
+class Filtered(LabModel):
+    """A model whose answers are changed on their way out. Its recipe is what changes them."""
+
+    base: LabModel
+    answer: Callable[[Records], Floats]
+    floor: float
+
+    @property
+    def is_new(self) -> bool:
+        return self.base.is_new
+
+    @property
+    def curves(self) -> Curves:
+        return self.base.curves
+
+    def probabilities(self, records: Records) -> Floats:
+        return in_batches(self.answer, records)
+
+    def _outputs(self, method: Method, records: Records) -> Floats:
+        model = SimpleNamespace(logits=lambda batch: logits_of(self.answer(batch), self.floor))
+        return self._query(model, method, records)
+
+
+def logits_of(probabilities: Floats, floor: float) -> Floats:
+    """The zeros share what is missing to 1, as an attacker would guess.
+
+    The logarithm of a tiny constant would swamp the other signals, and flatter the defense.
+    """
+    zeros = probabilities == 0
+    missing = 1 - probabilities.sum(axis=1, keepdims=True)
+    guess = np.maximum(missing / zeros.sum(axis=1, keepdims=True).clip(min=1), floor)
+    smallest = probabilities.min(axis=1, keepdims=True, where=~zeros, initial=1)
+    return np.log(np.where(zeros, np.minimum(guess, smallest / 2).clip(min=_FLOOR), probabilities))
+
+
+@dataclass(frozen=True)
+class Ward:
+    """A model to defend, with what its defender knows."""
+
+    name: str
+    model: LabModel
+    members: Callable[[], Records]
+    nonmembers: Callable[[], Records]
+    seed: int
+
+
+def defend(
+    lab: Lab, defense: OutputDefense | LearningDefense, wards: Sequence[Ward], stacked: bool = False
+) -> list[LabModel]:
+    floor = getattr(defense, "floor", _FLOOR)
+    if isinstance(defense, OutputDefense):
+        return [_filtered(defense, ward.model, defense.release, floor) for ward in wards]
+
+    def answer(ward: Ward, fitted: LabModel, batch: Records) -> Floats:
+        secret = derive_seed(ward.seed, "secret").to_bytes(4)
+        return defense.answer(batch.features, ward.model.steady_logits(batch), fitted, secret)
+
+    return [
+        Filtered(defense, ward.model, partial(answer, ward, fitted), floor)
+        for ward, fitted in zip(wards, _learn(lab, defense, wards, stacked), strict=True)
+    ]
+
+
+def defend_shadows(
+    lab: Lab, defense: OutputDefense | LearningDefense, shadows: Shadows, public: Records
+) -> Shadows:
+    """Each gets its own classifier and secret, and the public records that it did not train on."""
+    plan = shadows.plan
+
+    def ward(index: int, model: LabModel) -> Ward:
+        job = plan.job(index)
+        unseen = np.flatnonzero(~np.isin(public.ids, plan.pool.ids[plan.rows(index)]))
+        nonmembers = partial(public.take, np.roll(unseen, -index * plan.shadow_size))
+        return Ward(job.name, model, job.records, lambda: nonmembers().take(own), job.seed)
+
+    own = slice(plan.shadow_size)
+    wards = [ward(index, model) for index, model in enumerate(shadows.models)]
+    return dataclasses.replace(shadows, models=defend(lab, defense, wards, stacked=plan.stacked))
+
+
+def denoised(model: LabModel, denoiser: Denoiser) -> LabModel:
+    return _filtered(denoiser, model, denoiser.denoise, getattr(model, "floor", _FLOOR))
+
+
+def _filtered(
+    recipe: object, model: LabModel, change: Callable[[Floats], Floats], floor: float
+) -> LabModel:
+    return Filtered(recipe, model, lambda batch: change(model.probabilities(batch)), floor)
+
+
+def _learn(
+    lab: Lab, defense: LearningDefense, wards: Sequence[Ward], stacked: bool
+) -> list[LabModel]:
+    def examples(ward: Ward) -> Records:
+        return defense.examples(
+            *(ward.model.logits(part()) for part in (ward.members, ward.nonmembers))
+        )
+
+    def job(ward: Ward) -> Job:
+        fingerprint = examples(ward).fingerprint
+        seed = derive_seed(ward.seed, "defense")
+        return Job(f"defense of {ward.name}", fingerprint, partial(examples, ward), seed)
+
+    learner, width, fitted = defense.learner, 1, []
+    if stacked and isinstance(learner, StackLearner):
+        width = learner.stack_size(first := examples(wards[0]), len(first))
+    with progress.task("Preparing the defense", len(wards)) as advance:
+        for start in range(0, len(wards), width):
+            jobs = [job(ward) for ward in wards[start : start + width]]
+            # Always a full stack, so that a defense does not depend on how many there are.
+            filled = jobs + jobs[:1] * (width - len(jobs))
+            fitted += lab.fit_together(learner, filled, len(jobs), kind="helpers")
+            advance(len(jobs))
+    return fitted
