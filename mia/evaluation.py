@@ -19,6 +19,8 @@ from mia.stats import calibration, operating_points
 from mia.stats.pinball import pinball_loss
 from mia.stats.roc import Roc, accuracy_at, balanced_accuracy
 
+_ROUNDING = 1e-5  # of a float32 model's probabilities, between batches
+
 
 def figures(blinded: Blinded, outcome: Outcome, levels: Sequence[float]) -> dict[str, Any]:
     members, nonmembers, calibrating = blinded.by_role(scores_of(outcome))
@@ -87,11 +89,13 @@ def utility(blinded: Blinded, defended: LabModel, undefended: LabModel) -> dict[
     def compare(batch: Records) -> Floats:
         before, after = undefended.probabilities(batch), defended.probabilities(batch)
         changed = before.argmax(axis=1) != after.argmax(axis=1)
-        return np.column_stack([np.abs(after - before).sum(axis=1), changed])
+        distance = np.abs(after - before).sum(axis=1)
+        return np.column_stack([distance, distance > _ROUNDING, changed])
 
-    distortion, changed = in_batches(compare, blinded.candidates).mean(axis=0).tolist()
+    distortion, answers, labels = in_batches(compare, blinded.candidates).mean(axis=0).tolist()
     return {
         "undefended": accuracies(blinded, undefended),
         "l1_distortion": distortion,
-        "labels_changed": changed,
+        "answers_changed": answers,
+        "labels_changed": labels,
     }

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import itertools
 import json
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -33,7 +34,7 @@ PAPERS_ATTACK = Classifier(network="large", shadows="public", n_shadows=1, hardw
 DENOISERS = {
     "": None,
     ", denoised": NonLocalMeans(),
-    ", own weight 2": NonLocalMeans(own_weight="two"),
+    ", authors' weights": NonLocalMeans(own_weight="two", normalise=False),
 }
 
 
@@ -47,6 +48,9 @@ PARTS = {
         name + suffix: (network(network=name), False, denoiser)
         for name in ("large", "medium", "small")
         for suffix, denoiser in DENOISERS.items()
+    },
+    "control": {
+        "large, not normalised": (network(), False, NonLocalMeans(normalise=False)),
     },
     "informed": {
         "correctness": (Correctness(), True, None),
@@ -62,10 +66,9 @@ PARTS = {
 }
 
 
-def one_seed(arguments: argparse.Namespace, seed: int) -> list[dict]:
+def one_job(arguments: argparse.Namespace, part: str, seed: int) -> list[dict]:
     rows = []
-    cases = {name: case for part in arguments.parts for name, case in PARTS[part].items()}
-    for name, (attack, informed, denoiser) in cases.items():
+    for name, (attack, informed, denoiser) in PARTS[part].items():
         file = arguments.out / f"{name}, seed {seed}.json"
         if not file.exists():
             summaries = [
@@ -128,11 +131,16 @@ def main() -> None:
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
     with ProcessPoolExecutor() as pool:
-        seeds = pool.map(partial(one_seed, arguments), arguments.seeds)
-        frame = pd.DataFrame([row for rows in seeds for row in rows])
+        jobs = list(itertools.product(arguments.parts, arguments.seeds))
+        done = pool.map(partial(one_job, arguments), *zip(*jobs, strict=True))
+        frame = pd.DataFrame([row for rows in done for row in rows])
     for figure in ("accuracy", "rethresholded_accuracy", "auc"):
         print_table(frame, figure)
-    print(frame.groupby("budget")[["l1_distortion", "train_accuracy", "test_accuracy"]].mean())
+    print(
+        frame.groupby("budget")[
+            ["l1_distortion", "answers_changed", "train_accuracy", "test_accuracy"]
+        ].mean()
+    )
     plot(frame, arguments.out / "memguard.png")
 
 

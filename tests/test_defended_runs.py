@@ -63,7 +63,7 @@ def test_the_metric_attacks_give_song_and_mittals_accuracies(field, published, r
         trained_on=lambda records: [records.ids < 500],
     )
     attacker = SimpleNamespace(
-        target=target, candidates=candidates, seed=0, shadows=lambda _: shadows
+        target=target, candidates=candidates, public=known, seed=0, shadows=lambda _: shadows
     )
     metrics = [Entropy(metric=name, n_shadows=1) for name in ("confidence", "plain", "modified")]
     scores = [attack.score(attacker).scores for attack in (Correctness(), *metrics)]

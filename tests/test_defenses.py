@@ -186,9 +186,11 @@ def test_the_simple_defenses_and_what_an_attacker_makes_of_their_zeros():
 )
 def test_non_local_means_agrees_with_its_definition(seed, width, t, f, h, authors):
     vectors = np.random.default_rng(seed).dirichlet(np.full(width, 0.3), 3)
-    ours = NonLocalMeans(t=t, f=f, h=h, own_weight="two" if authors else "largest").denoise(vectors)
+    denoiser = NonLocalMeans(t=t, f=f, h=h, own_weight="two" if authors else "largest")
     plain = [plain_defenses.non_local_means(v, t, f, h, 2 if authors else None) for v in vectors]
-    np.testing.assert_allclose(ours, plain, rtol=1e-9, atol=1e-15)
+    raw = dataclasses.replace(denoiser, normalise=False).denoise(vectors)
+    np.testing.assert_allclose(raw, plain, rtol=1e-9, atol=1e-15)
+    np.testing.assert_allclose(denoiser.denoise(vectors), raw / raw.sum(axis=1, keepdims=True))
 
 
 def test_non_local_means_in_its_limits_and_across_blocks():

@@ -7,7 +7,7 @@ from scipy import special
 from mia.arrays import Floats, Ints
 from mia.attacks.attacker import Attacker
 from mia.attacks.base import DecidedScores
-from mia.attacks.imitation import ImitationAttack
+from mia.attacks.imitation import MAX_UNSEEN, ImitationAttack
 from mia.attacks.signals import hinge, log_odds
 from mia.data.records import Records
 from mia.errors import InputError
@@ -17,6 +17,7 @@ from mia.models.boosting import CatBoost
 from mia.models.hardware import Hardware
 from mia.models.membership_nets import AttackNetwork
 from mia.settings import Count, NonNegative, settings
+from mia.stats.calibration import count_above, count_at_least
 
 _HIDDEN = {"large": (512, 256, 128), "medium": (128, 64), "small": (128,)}
 _RANKS = 32  # of the sorted outputs, at most
@@ -52,7 +53,7 @@ class Classifier(ImitationAttack):
     @property
     def learner(self) -> Learner:
         if self.network == "trees":
-            return CatBoost(iterations=400, depth=6, learning_rate=0.04, hardware=self.hardware)
+            return CatBoost(iterations=200, depth=4, learning_rate=0.08, hardware=self.hardware)
         return AttackNetwork(
             hidden=_HIDDEN.get(self.network, ()),
             epochs=self.epochs,
@@ -65,13 +66,17 @@ class Classifier(ImitationAttack):
     def score(self, attacker: Attacker) -> DecidedScores:
         values, _, is_member = self.examples(attacker, self._observe)
         model = attacker.fit(self.learner, _records(values, is_member))
-        observed = self._observe(attacker.target, attacker.candidates)
+        unseen = attacker.public.take(slice(MAX_UNSEEN))
+        observed = self._observe(attacker.target, attacker.candidates, unseen)
         logits = model.logits(_records(observed, np.zeros(len(observed))))
         return DecidedScores(logits[:, 1] - logits[:, 0])
 
-    def _observe(self, model: LabModel, records: Records) -> Floats:
+    def _observe(self, model: LabModel, records: Records, unseen: Records) -> Floats:
         if self.network == "trees":
-            return signal_of(model, records, self._features)
+            # Each defense moves its answers to a boundary of its own. Measured from the model's
+            # own non-members, a rule learnt on the shadows carries over to the target.
+            values, usual = (signal_of(model, each, self._features) for each in (records, unseen))
+            return np.column_stack(list(map(_place_among, values.T, usual.T)))
         probabilities = model.probabilities(records)
         own = [probabilities[np.arange(len(records)), records.labels]] if self.use_label else []
         return np.column_stack([-np.sort(-probabilities), *own])
@@ -86,6 +91,13 @@ class Classifier(ImitationAttack):
             rank = (logs > own).sum(axis=1)
             columns += [log_odds(logs, labels), hinge(logs, labels), own - centre, rank]
         return np.column_stack(columns).astype(np.float32)
+
+
+def _place_among(values: Floats, usual: Floats) -> Floats:
+    """The share of `usual` below each value, continued past both ends so that extremes differ."""
+    above = (count_above(usual, values) + count_at_least(usual, values)) / (2 * len(usual))
+    overshoot = (values - values.clip(usual.min(), usual.max())) / (usual.std() or 1)
+    return (1 - above + overshoot).astype(np.float32)
 
 
 def _records(features: Floats, is_member: np.ndarray) -> Records:

@@ -32,7 +32,7 @@ class Entropy(ImitationAttack):
     name: ClassVar[str] = "entropy"
 
     def score(self, attacker: Attacker) -> DecidedScores:
-        def observe(model: LabModel, records: Records) -> Floats:
+        def observe(model: LabModel, records: Records, *_: Records) -> Floats:
             return signal_of(model, records, self._certainty)
 
         values, labels, is_member = self.examples(attacker, observe)

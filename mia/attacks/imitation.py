@@ -13,8 +13,10 @@ from mia.seeds import derive_rng
 from mia.settings import Count, settings
 
 _MAX_EXAMPLES = 200_000
+MAX_UNSEEN = 2000
 
-Observe = Callable[[LabModel, Records], Floats]  # one value or one row per record
+# From a model, some records, and public ones that it never saw: a value or a row per record.
+Observe = Callable[[LabModel, Records, Records], Floats]
 
 
 class Examples(NamedTuple):
@@ -34,11 +36,15 @@ class ImitationAttack:
         source = attacker.shadows if self.shadows == "pool" else attacker.public_shadows
         shadows = source(self.n_shadows)
         records, parts = shadows.plan.candidates, []
+        public = attacker.public.take(slice(MAX_UNSEEN))
+        public_seen = shadows.trained_on(public)
         for index, seen in enumerate(shadows.trained_on(records)):
             rng = derive_rng(attacker.seed, "examples", index)
             sides = [rng.permutation(np.flatnonzero(side)) for side in (seen, ~seen)]
             size = min(*map(len, sides), _MAX_EXAMPLES // (2 * self.n_shadows))
             rows = np.concatenate([np.sort(side[:size]) for side in sides])
-            values = observe(shadows.models[index], records)
+            values = observe(
+                shadows.models[index], records, public.take(np.flatnonzero(~public_seen[index]))
+            )
             parts.append((values[rows], records.labels[rows], seen[rows]))
         return Examples(*map(np.concatenate, zip(*parts, strict=True)))

@@ -9,7 +9,7 @@ from mia.arrays import Floats
 from mia.errors import InputError
 from mia.settings import Count, Positive, settings
 
-_GRID = {"t": (2, 5, 15), "f": (1, 2), "h": (0.03, 0.1, 0.25, 1.0)}
+_GRID = {"t": (1, 5, 15, 30), "f": (1, 2), "h": (0.03, 0.1, 0.25, 1.0)}
 _WEIGHTS_PER_BLOCK = 1 << 17  # about what a core's cache holds
 
 
@@ -20,7 +20,6 @@ class NonLocalMeans:
         out_i = sum_j w_ij v_j / sum_j w_ij   over |i - j| <= t,   w_ij = exp(-d_ij / h^2)
 
     d_ij is the weighted squared distance between the patches of radius f around i and j.
-    As in the paper, the result is not scaled to add up to 1.
     """
 
     # None: tuned on a shadow.
@@ -29,6 +28,9 @@ class NonLocalMeans:
     h: Annotated[Positive, Field(ge=1e-9)] | None = None
     # `largest` gives v_i the largest other weight, as defined. The authors' code gives it 2.
     own_weight: Literal["largest", "two"] = "largest"
+    # Smoothing flattens the peak to a few percent. Left so, as in the paper, no vector looks like
+    # a member's.
+    normalise: bool = True
 
     name: ClassVar[str] = "nlm"
 
@@ -48,7 +50,10 @@ class NonLocalMeans:
         for start in range(0, n, size):
             # Classes first, so that every shifted slice is one stretch of memory.
             block = np.ascontiguousarray(probabilities[start : start + size].T, np.float64)
-            denoised[start : start + size] = self._smooth(block, t, self.f, self.h).T
+            smooth = self._smooth(block, t, self.f, self.h)
+            if self.normalise:
+                smooth /= smooth.sum(axis=0).clip(min=np.finfo(np.float64).tiny)
+            denoised[start : start + size] = smooth.T
         return denoised
 
     def _smooth(self, values: Floats, t: int, f: int, h: float) -> Floats:
