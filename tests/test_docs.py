@@ -9,7 +9,7 @@ import pytest
 from helpers import ROOT, command, loans
 
 
-@pytest.mark.parametrize("page", ["configuration.md", "datasets.md", "python.md"])
+@pytest.mark.parametrize("page", ["configuration.md", "datasets.md", "defenses.md", "python.md"])
 def test_examples(page, tmp_path):
     (tmp_path / "run.py").symlink_to(ROOT / "run.py")
     loans(400).to_csv(tmp_path / "loans.csv", index=False)

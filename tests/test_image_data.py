@@ -116,6 +116,11 @@ def test_train_and_val_are_sets_and_not_classes(tree):
         load(tree)
 
 
+def test_a_class_may_be_called_train(folder):
+    (folder / "class0").rename(folder / "train")
+    assert load(folder).classes == ("class1", "class2", "train")
+
+
 def test_a_missing_or_flat_folder_is_explained(folder, tmp_path):
     with pytest.raises(InputError, match="two or more folders"):
         load(folder / "class0")

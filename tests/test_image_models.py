@@ -1,5 +1,6 @@
 import dataclasses
 import math
+import signal
 
 import numpy as np
 import pytest
@@ -164,9 +165,10 @@ def test_an_interrupted_training_resumes_to_the_same_model(name, damaged, tmp_pa
 
     monkeypatch.setattr(training, "_MAX_SAVING_SHARE", math.inf)
     monkeypatch.setattr(ClassifierTraining, "after_epoch", stop_once)
-    monkeypatch.setattr("signal.signal", lambda *_: None)  # Lightning would go on ignoring Ctrl-C
+    on_interrupt = signal.getsignal(signal.SIGINT)
     with pytest.raises(KeyboardInterrupt):
         Lab(tmp_path / "b").fit("target", recipe, images(), 0)
+    assert signal.getsignal(signal.SIGINT) is on_interrupt
     [checkpoint] = tmp_path.rglob("*.checkpoint")
     if damaged:
         content = bytearray(checkpoint.read_bytes())

@@ -34,14 +34,20 @@ class Cinic10:
 def _unpack(archive: Path, folder: Path) -> None:
     """The folder appears whole or not at all."""
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        partial = Path(scratch, folder.name)
+        partial = Path(scratch, folder.name).resolve()
+        partial.mkdir()
         try:
             with (
                 tarfile.open(archive) as tar,
                 progress.task(f"Unpacking {archive.name}") as advance,
             ):
                 for member in tar:
-                    tar.extract(member, partial, filter="data")
+                    file = (partial / member.name).resolve()
+                    if not file.is_relative_to(partial):
+                        raise tarfile.TarError(f"{member.name} lies outside its folder")
+                    if member.isfile() and (stream := tar.extractfile(member)):
+                        file.parent.mkdir(parents=True, exist_ok=True)
+                        file.write_bytes(stream.read())
                     advance(1)
         except (tarfile.TarError, EOFError, zlib.error) as error:
             reason = str(error).splitlines()[0].rstrip(":")

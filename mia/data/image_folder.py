@@ -29,7 +29,8 @@ class ImageFolder:
     image_size: ImageSize | None = None  # None: the images' usual shorter side, at most 224
 
     def load(self, data_dir: Path) -> Collection:
-        if train := subfolders(self.path, _TRAIN):
+        # A folder of pictures of trains holds no class folders.
+        if train := [each for each in subfolders(self.path, _TRAIN) if len(subfolders(each)) > 1]:
             return index(self.path, train, subfolders(self.path, _TEST), self.image_size)
         return index(self.path, [self.path], [], self.image_size)
 

@@ -20,6 +20,7 @@ from mia.models.defense import Denoiser, LearningDefense, OutputDefense
 from mia.seeds import derive_seed
 
 _FLOOR = 1e-300
+_MAX_KNOWN = 10_000  # members, and non-members, that a defense learns from: as on Texas100
 
 
 @dataclass(frozen=True)
@@ -95,10 +96,9 @@ def defend_shadows(
     def ward(index: int, model: LabModel) -> Ward:
         job = plan.job(index)
         unseen = np.flatnonzero(~np.isin(public.ids, plan.pool.ids[plan.rows(index)]))
-        nonmembers = partial(public.take, np.roll(unseen, -index * plan.shadow_size))
-        return Ward(job.name, model, job.records, lambda: nonmembers().take(own), job.seed)
+        own = np.roll(unseen, -index * plan.shadow_size)[: plan.shadow_size]
+        return Ward(job.name, model, job.records, partial(public.take, own), job.seed)
 
-    own = slice(plan.shadow_size)
     wards = [ward(index, model) for index, model in enumerate(shadows.models)]
     return dataclasses.replace(shadows, models=defend(lab, defense, wards, stacked=plan.stacked))
 
@@ -117,9 +117,8 @@ def _learn(
     lab: Lab, defense: LearningDefense, wards: Sequence[Ward], stacked: bool
 ) -> list[LabModel]:
     def examples(ward: Ward) -> Records:
-        return defense.examples(
-            *(ward.model.logits(part()) for part in (ward.members, ward.nonmembers))
-        )
+        known = (part().take(slice(_MAX_KNOWN)) for part in (ward.members, ward.nonmembers))
+        return defense.examples(*map(ward.model.logits, known))
 
     def job(ward: Ward) -> Job:
         fingerprint = examples(ward).fingerprint

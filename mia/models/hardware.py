@@ -22,8 +22,8 @@ class Hardware:
     @property
     def uses_gpu(self) -> bool:
         # Asking torch takes seconds, which a run from the cache would otherwise not spend.
-        if self.accelerator == "cpu" or not shutil.which("nvidia-smi"):
-            return False
+        if self.accelerator != "auto" or not shutil.which("nvidia-smi"):
+            return self.accelerator == "gpu"
         import torch
 
         return torch.cuda.is_available()

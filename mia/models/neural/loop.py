@@ -1,6 +1,7 @@
 """Lightning's trainer, without its output and without its own exits."""
 
 import logging
+import signal
 import warnings
 from typing import Any
 
@@ -27,7 +28,9 @@ def fit(
             devices=devices,
             **options,
         )
+        on_interrupt = signal.getsignal(signal.SIGINT)
         try:
             trainer.fit(module, batches)
         except SystemExit:  # Lightning exits with 1 on Ctrl-C and with 0 on SIGTERM
+            signal.signal(signal.SIGINT, on_interrupt)  # it would ignore Ctrl-C from now on
             raise KeyboardInterrupt from None

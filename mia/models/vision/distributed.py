@@ -27,15 +27,13 @@ def fit(training: "ImageTraining", advance: progress.Advance, **options: Any) ->
     training.advance = steps.put
     relaying = threading.Thread(target=relay, daemon=True)
     relaying.start()
-    device = training.devices[0]
     try:
         loop.fit(
             training,
             None,
-            device,
+            training.devices[0],
             devices=len(training.devices),
             strategy=_Spawning(max(torch.get_num_threads() // len(training.devices), 1)),
-            sync_batchnorm=device.type == "cuda",  # torch has none for the CPU
             use_distributed_sampler=False,
             **options,
         )

@@ -10,6 +10,7 @@ from typing import Any
 
 import pytorch_lightning as pl
 import torch
+from timm.layers import convert_sync_batchnorm
 from torch import Tensor, nn
 
 from mia import progress
@@ -120,6 +121,11 @@ class ImageTraining(pl.LightningModule):
                 distributed.fit(self, advance, **options)
                 if not (self._restore(self._file) and self.finished):
                     raise KeyboardInterrupt  # the processes were told to stop
+
+    def setup(self, stage: str) -> None:
+        # torch has none for the CPU, and its own conversion drops the activations in timm's norms.
+        if len(self.devices) > 1 and self.devices[0].type == "cuda":
+            self.network = convert_sync_batchnorm(self.network)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         optimizer = optimizer_for(self.schedule, self)

@@ -1,0 +1,52 @@
+"""What each defense costs and what it leaves to an informed attacker, on Location."""
+
+import argparse
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from measure import RUN_PY
+
+from mia.report.results import Results
+
+DEFENSES = ["none", "top_k", "round", "memguard", "label_only", "dp_sgd"]
+HEADER = """\
+| `defense=` | Test accuracy | L1 distortion | `classifier` accuracy | `lira` AUC | `lira` TPR \
+| Its FPR |
+|---|--:|--:|--:|--:|--:|--:|"""
+
+
+def figures(classifier: dict, lira: dict) -> list[float]:
+    point = lira["attacks"][0]["at_fpr"][0]["calibrated"]
+    return [
+        lira["target"]["test_accuracy"],
+        lira["defense"]["l1_distortion"] if lira["defense"] else 0,
+        classifier["attacks"][0]["accuracy"],
+        lira["attacks"][0]["auc"],
+        point["tpr"],
+        point["fpr"],
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="holds location/")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--out", type=Path, default=Path("outputs/defense_table"))
+    arguments = parser.parse_args()
+    n, out = arguments.seeds, arguments.out
+    sweep = ["attack=classifier,lira", f"seed=range({n})", "attack.n_shadows=4", "fpr=0.01"]
+    data = ["dataset=location", f"data_dir={arguments.data}", f"cache_dir={out / 'cache'}"]
+    print(HEADER)
+    for name in DEFENSES:
+        command = [*RUN_PY, "-m", *data, *sweep, f"defense={name}", f"hydra.sweep.dir={out / name}"]
+        subprocess.run(command, stdout=sys.stderr, check=True)
+        runs = [Results.load(out / name / str(job)).summary for job in range(2 * n)]
+        means = np.mean(list(map(figures, runs[:n], runs[n:])), axis=0)
+        formats = (".1%", ".3f", ".1%", ".3f", ".1%", ".1%")
+        print(f"| `{name}` | {' | '.join(map(format, means, formats))} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
