@@ -36,14 +36,17 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("outputs/defense_table"))
     arguments = parser.parse_args()
     n, out = arguments.seeds, arguments.out
-    sweep = ["attack=classifier,lira", f"seed=range({n})", "attack.n_shadows=4", "fpr=0.01"]
+    sweep = [f"seed=range({n})", "attack.n_shadows=4", "fpr=0.01"]
     data = ["dataset=location", f"data_dir={arguments.data}", f"cache_dir={out / 'cache'}"]
     print(HEADER)
     for name in DEFENSES:
-        command = [*RUN_PY, "-m", *data, *sweep, f"defense={name}", f"hydra.sweep.dir={out / name}"]
-        subprocess.run(command, stdout=sys.stderr, check=True)
-        runs = [Results.load(out / name / str(job)).summary for job in range(2 * n)]
-        means = np.mean(list(map(figures, runs[:n], runs[n:])), axis=0)
+        runs = []
+        for attack in ("classifier", "lira"):
+            folder = out / name / attack
+            chosen = [f"defense={name}", f"attack={attack}", f"hydra.sweep.dir={folder}"]
+            subprocess.run([*RUN_PY, "-m", *data, *sweep, *chosen], stdout=sys.stderr, check=True)
+            runs.append([Results.load(folder / str(job)).summary for job in range(n)])
+        means = np.mean(list(map(figures, *runs)), axis=0)
         formats = (".1%", ".3f", ".1%", ".3f", ".1%", ".1%")
         print(f"| `{name}` | {' | '.join(map(format, means, formats))} |", flush=True)
 

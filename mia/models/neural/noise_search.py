@@ -26,7 +26,7 @@ FIRST_C3, ROUNDS = 0.1, 7  # up to 1e5
 # The search amplifies rounding, and a product's rounding depends on its batch. In float64, with
 # each step rounded to this grid, that difference is gone before it can grow.
 GRID = 2.0**-20
-_ROWS_AT_ONCE = {"cpu": 2048, "cuda": 65536}
+_LOGITS_AT_ONCE = {"cpu": 1 << 16, "cuda": 1 << 21}
 
 Layers = list[tuple[Tensor, Tensor]]
 
@@ -55,7 +55,9 @@ class NoiseSearch:
         with progress.task(
             "Searching for MemGuard's noise", len(logits), announce=False
         ) as advance:
-            for block in logits.split(_ROWS_AT_ONCE[device.type]):
+            for block in logits.split(
+                max(_LOGITS_AT_ONCE[device.type] // max(logits.shape[1], 32), 1)
+            ):
                 found.append(_search(layers, block.to(device)).cpu())
                 advance(len(block))
         return torch.cat(found).numpy()
@@ -68,6 +70,7 @@ def _search(layers: Layers, logits: Tensor) -> Tensor:
     best_h, side = first_h.clone(), first_h.sign()
     rows = torch.arange(len(z), device=z.device)
     noise, steps, rounds = torch.zeros_like(z), torch.zeros_like(rows), torch.zeros_like(rows)
+    slopes = _Slopes(layers, logits)
     while len(rows):
         moved = z + noise
         noisy = moved.softmax(1)
@@ -78,7 +81,7 @@ def _search(layers: Layers, logits: Tensor) -> Tensor:
         best[rows[won]], best_h[rows[won]] = moved[won], h[won]
 
         c3 = FIRST_C3 * 10.0 ** rounds.double()
-        slope = h.sign()[:, None] * _backward(layers, activations)
+        slope = h.sign()[:, None] * slopes.at(rows, activations)
         slope += c3[:, None] * (noisy - plain).sign()
         slope = slope - slope[:, :1]  # changes nothing, but spares a cancellation where p_0 is 1
         gradient = noisy * (slope - (noisy * slope).sum(1, keepdim=True))
@@ -108,9 +111,32 @@ def _forward(layers: Layers, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
     return torch.addmm(layers[-1][1], inputs, layers[-1][0])[:, 0], activations
 
 
-def _backward(layers: Layers, activations: list[Tensor]) -> Tensor:
-    """The gradient of h in the probabilities."""
-    slope = layers[-1][0].T
-    for (weight, _), active in zip(layers[-2::-1], reversed(activations), strict=True):
-        slope = active.sign_().mul_(slope) @ weight.T
-    return slope
+class _Slopes:
+    """The gradient of h in the probabilities.
+
+    It depends only on which units are active, and a search swings between a few such patterns.
+    So each row remembers its latest gradients under a hash of their pattern.
+    """
+
+    _SLOTS = 32
+
+    def __init__(self, layers: Layers, logits: Tensor) -> None:
+        self._layers, generator = layers, torch.Generator().manual_seed(0)
+        # Their sums are exact in float64, for up to 8,192 units.
+        self._tags = [
+            torch.randint(1 << 40, (bias.shape[1],), generator=generator).to(logits)
+            for _, bias in layers[:-1]
+        ]
+        self._hashes = logits.new_full((len(logits) * self._SLOTS,), -1)
+        self._slopes = logits.new_empty(len(logits) * self._SLOTS, logits.shape[1])
+
+    def at(self, rows: Tensor, activations: list[Tensor]) -> Tensor:
+        patterns = [units.sign_() for units in activations]
+        hashes = sum(map(torch.mv, patterns, self._tags), self._hashes.new_zeros(len(rows)))
+        slots = rows * self._SLOTS + hashes.long() % self._SLOTS
+        if len(new := (self._hashes[slots] != hashes).nonzero()[:, 0]):
+            slope = self._layers[-1][0].T
+            for (weight, _), active in zip(self._layers[-2::-1], patterns[::-1], strict=True):
+                slope = active.index_select(0, new).mul_(slope) @ weight.T
+            self._hashes[slots[new]], self._slopes[slots[new]] = hashes[new], slope
+        return self._slopes.index_select(0, slots)
