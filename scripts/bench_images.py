@@ -97,7 +97,7 @@ def one_shadow(data: Path | None, recipe: ConvNet) -> str:
     model = recipe.fit(train, 0)
     seconds = time.perf_counter() - start
     accuracy = np.mean(model.logits(test).argmax(axis=1) == test.labels)
-    return f"{recipe}: {accuracy:.2%} after {seconds:.1f} s"
+    return f"{accuracy:.2%} test accuracy after {seconds:.1f} s"
 
 
 def main() -> None:
