@@ -1,4 +1,4 @@
-"""What a release stored must open in every later one. Never regenerate tests/fixtures/format_1."""
+"""What a release stored must open in every later one. Never regenerate tests/fixtures."""
 
 import json
 import shutil
@@ -9,20 +9,26 @@ import pandas as pd
 import pytest
 from helpers import ROOT, Kernel, run
 
+from mia.attacks.classifier import Classifier
 from mia.attacks.gaussian import Gaussian
 from mia.attacks.lira import Lira
 from mia.attacks.marginal import Marginal
 from mia.attacks.quantile import Quantile
+from mia.data.records import Records
 from mia.data.table import Table
+from mia.defenses.memguard import MemGuard
 from mia.errors import InputError
 from mia.models.boosting import CatBoost, CatBoostRegressor
+from mia.models.convnets import FastNet
 from mia.models.forest import RandomForest
+from mia.models.hardware import Hardware
 from mia.models.mlp import Mlp, MlpRegressor
 from mia.report.results import Results
 from mia.report.roc_plot import save_roc_plot
 from mia.report.table import print_results
 
 FORMAT_1 = ROOT / "tests" / "fixtures" / "format_1"
+DEFENDED = ROOT / "tests" / "fixtures" / "format_1_defended_images"
 
 # The runs that filled the fixture's cache and folders, on its generated table.
 RUNS = {
@@ -100,3 +106,32 @@ def test_missing_or_newer_results_are_refused(tmp_path):
     (tmp_path / "results.json").write_text('{"format": 2}')
     with pytest.raises(InputError, match="Upgrade"):
         Results.load(tmp_path)
+
+
+def run_on_images(cache):
+    """The run that filled the second fixture, which has what release 0.2.0 added to format 1."""
+    return run(
+        cache,
+        Records.from_labels(np.load(DEFENDED / "pixels.npy"), np.arange(90) % 3),
+        target=FastNet(width=2, epochs=2, hardware=Hardware(precision="float32")),
+        # Budget 0: the search runs, but another processor's rounding cannot move the scores.
+        defense=MemGuard(budget=0, hidden=[4], epochs=20, learning_rate=0.1),
+        attacks=[Classifier(network="small", epochs=2, n_shadows=1, shadows="public")],
+        informed=False,
+        fpr=[0.1],
+    )
+
+
+def test_a_format_1_cache_of_a_defended_image_network_is_used(tmp_path, capsys):
+    cache = shutil.copytree(DEFENDED / "cache", tmp_path / "cache")
+    stored, results = Results.load(DEFENDED / "results"), run_on_images(cache)
+    assert results.summary["models_trained"] == 0
+    np.testing.assert_allclose(results.scores["score"], stored.scores["score"], atol=1e-4)
+    print_results(stored)
+    assert "Defense: memguard" in capsys.readouterr().out
+
+    before = {f: np.load(f) for f in cache.glob("v1/steady_outputs/*/outputs.npy")}
+    shutil.rmtree(cache / "v1" / "steady_outputs")
+    assert (run_on_images(cache).summary["models_trained"], len(before)) == (0, 1)
+    for file, outputs in before.items():
+        np.testing.assert_allclose(np.load(file), outputs, atol=1e-4)
