@@ -15,7 +15,7 @@ from mia.lab.handles import LabModel, signal_of
 from mia.models.base import Learner
 from mia.models.boosting import CatBoost
 from mia.models.hardware import Hardware
-from mia.models.membership_nets import AttackNetwork
+from mia.models.membership_nets import AttackNetwork, membership_records
 from mia.settings import Count, NonNegative, settings
 from mia.stats.calibration import count_above, count_at_least
 
@@ -65,10 +65,10 @@ class Classifier(ImitationAttack):
 
     def score(self, attacker: Attacker) -> DecidedScores:
         values, _, is_member = self.examples(attacker, self._observe)
-        model = attacker.fit(self.learner, _records(values, is_member))
+        model = attacker.fit(self.learner, membership_records(values, is_member))
         unseen = attacker.public.take(slice(MAX_UNSEEN))
         observed = self._observe(attacker.target, attacker.candidates, unseen)
-        logits = model.logits(_records(observed, np.zeros(len(observed))))
+        logits = model.logits(membership_records(observed))
         return DecidedScores(logits[:, 1] - logits[:, 0])
 
     def _observe(self, model: LabModel, records: Records, unseen: Records) -> Floats:
@@ -98,8 +98,3 @@ def _place_among(values: Floats, usual: Floats) -> Floats:
     above = (count_above(usual, values) + count_at_least(usual, values)) / (2 * len(usual))
     overshoot = (values - values.clip(usual.min(), usual.max())) / (usual.std() or 1)
     return (1 - above + overshoot).astype(np.float32)
-
-
-def _records(features: Floats, is_member: np.ndarray) -> Records:
-    labels = is_member.astype(np.int64)
-    return Records(features, labels, np.arange(len(labels)), ("nonmember", "member"))

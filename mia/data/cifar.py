@@ -10,7 +10,7 @@ import numpy as np
 
 from mia.data.download import download
 from mia.data.records import Collection
-from mia.errors import InputError
+from mia.errors import InputError, first_line
 from mia.settings import UserPath, settings
 
 
@@ -37,7 +37,7 @@ class _Cifar:
             classes = [_text(name) for name in meta[self.keys[1]]]
             return Collection.of(parts[:-1], parts[-1], classes)
         except Exception as error:  # a damaged pickle can raise nearly any
-            reason = str(error).splitlines()[0].rstrip(":") if str(error) else repr(error)
+            reason = first_line(error)
             raise InputError(
                 f"Cannot read {source} ({reason}). It should be {self.archive}, whole or unpacked."
             ) from error

@@ -9,7 +9,7 @@ from mia import progress
 from mia.data.download import download
 from mia.data.image_folder import index, subfolders
 from mia.data.records import Collection
-from mia.errors import InputError
+from mia.errors import InputError, first_line
 from mia.settings import UserPath, settings
 
 _ARCHIVE, _MD5 = "CINIC-10.tar.gz", "md5:6ee4d0c996905fe93221de577967a372"
@@ -50,7 +50,7 @@ def _unpack(archive: Path, folder: Path) -> None:
                         file.write_bytes(stream.read())
                     advance(1)
         except (tarfile.TarError, EOFError, zlib.error) as error:
-            reason = str(error).splitlines()[0].rstrip(":")
+            reason = first_line(error)
             raise InputError(
                 f"Cannot unpack {archive} ({reason}). Delete it to download it again."
             ) from error

@@ -11,7 +11,7 @@ import numpy as np
 from mia import progress
 from mia.data.download import fetch
 from mia.data.records import Records
-from mia.errors import InputError
+from mia.errors import InputError, first_line
 from mia.settings import UserPath, settings
 
 _REPOSITORY = "https://github.com/privacytrustlab/datasets/raw/master"
@@ -37,7 +37,7 @@ class _BitArchive:
         try:
             rows = np.hstack(self._read_members(file))
         except (tarfile.TarError, OSError, EOFError, zlib.error, ValueError) as error:
-            reason = str(error).splitlines()[0].rstrip(":")
+            reason = first_line(error)
             raise InputError(
                 f"Cannot read {file} ({reason}). It should be a whole copy of {self.archive}."
             ) from error

@@ -11,11 +11,9 @@ from mia.arrays import Floats
 from mia.data.images import ImageFiles
 from mia.data.records import Features, Records
 from mia.models.hardware import Hardware
-from mia.models.membership_nets import DefenseNetwork
+from mia.models.membership_nets import DefenseNetwork, membership_records
 from mia.models.regression import FittedRegressor
 from mia.settings import Count, Positive, Several, settings
-
-_CLASSES = ("nonmember", "member")
 
 
 @settings
@@ -49,17 +47,16 @@ class MemGuard:
         # Equally many, or the boundary would lie where one group outnumbers the other.
         logits = np.concatenate([members, np.resize(nonmembers, members.shape)])
         features = special.softmax(-np.sort(-logits.astype(np.float64)), axis=1)
-        labels = np.repeat([1, 0], len(members))
-        return Records(features, labels, np.arange(len(labels)), _CLASSES)
+        return membership_records(features, np.repeat([1, 0], len(members)))
 
     def answer(
         self, queries: Features, logits: Floats, fitted: FittedRegressor, secret: bytes
     ) -> Floats:
-        logits, n = logits.astype(np.float64), len(logits)
+        logits = logits.astype(np.float64)
         order = np.argsort(-logits, axis=1, kind="stable")
         ranked = np.take_along_axis(logits, order, axis=1)
         # Asked of all records, whatever their coins, so that one cached result serves any budget.
-        found = fitted.predict(Records(ranked, np.zeros(n, np.int64), np.arange(n), _CLASSES))
+        found = fitted.predict(membership_records(ranked))
         moved = np.empty_like(logits)
         np.put_along_axis(moved, order, found, axis=1)
         plain, noisy = special.softmax(logits, axis=1), special.softmax(moved, axis=1)

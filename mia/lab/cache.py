@@ -113,11 +113,12 @@ def _write(folder: Path, key: Key, save: Save, seconds: float) -> Entry:
 
 
 def _checksums(folder: Path, names: Sequence[str]) -> dict[str, str]:
-    checksums = {}
-    for name in names:
-        with (folder / name).open("rb") as file:
-            checksums[name] = hashlib.file_digest(file, "sha256").hexdigest()
-    return checksums
+    return {name: checksum(folder / name) for name in names}
+
+
+def checksum(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _hash(data: Key) -> str:

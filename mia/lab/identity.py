@@ -1,11 +1,9 @@
 """A recipe's part of a cache key."""
 
 import dataclasses
-import hashlib
-from pathlib import Path
 from typing import Any
 
-from mia.lab.cache import Key
+from mia.lab.cache import Key, checksum
 from mia.models.base import Storable
 from mia.models.image_recipe import ImageRecipe
 from mia.models.private import PrivateLearner
@@ -27,10 +25,5 @@ def identity_of(recipe: Any) -> Key | None:
     except TypeError:
         return None
     if isinstance(recipe, ImageRecipe) and recipe.files:
-        identity["files"] = list(map(_sha256, recipe.files))
+        identity["files"] = list(map(checksum, recipe.files))
     return identity
-
-
-def _sha256(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -4,12 +4,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
+
+from mia.arrays import Floats
 from mia.data.records import Records
 from mia.models.mlp import SgdMlp
 from mia.settings import Count, Fraction, NonNegative, settings
 
 if TYPE_CHECKING:
     from mia.models.neural.noise_search import NoiseSearch
+
+
+def membership_records(features: Floats, is_member: np.ndarray | None = None) -> Records:
+    """A model's answers as records to classify. Queries, whose membership is unknown, get 0."""
+    labels = (np.zeros(len(features)) if is_member is None else is_member).astype(np.int64)
+    return Records(features, labels, np.arange(len(labels)), ("nonmember", "member"))
 
 
 @settings

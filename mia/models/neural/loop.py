@@ -1,13 +1,17 @@
 """Lightning's trainer, without its output and without its own exits."""
 
 import logging
+import math
 import signal
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import pytorch_lightning as pl
 import torch
 from pytorch_lightning.plugins.environments import LightningEnvironment
+
+from mia.errors import MiaError
 
 
 def quieten() -> None:
@@ -34,3 +38,10 @@ def fit(
         except SystemExit:  # Lightning exits with 1 on Ctrl-C and with 0 on SIGTERM
             signal.signal(signal.SIGINT, on_interrupt)  # it would ignore Ctrl-C from now on
             raise KeyboardInterrupt from None
+
+
+def check_finite(losses: Iterable[float], epoch: int, learning_rate: float) -> None:
+    if not all(map(math.isfinite, losses)):
+        raise MiaError(
+            f"Training diverged in epoch {epoch + 1}. Lower learning_rate from {learning_rate:g}."
+        )

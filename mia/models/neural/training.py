@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 
 from mia import progress
-from mia.errors import MiaError
 from mia.models.mlp import SgdMlp, _Network
 from mia.models.neural import loop
 from mia.models.neural.devices import prepare_device
@@ -44,11 +43,7 @@ class StackTraining(pl.LightningModule):
     def on_train_epoch_end(self) -> None:
         self.epoch_losses.append(torch.stack(self._batch_losses).mean(0).tolist())
         self._batch_losses.clear()
-        if not all(map(math.isfinite, self.epoch_losses[-1])):
-            raise MiaError(
-                f"Training diverged in epoch {self.current_epoch + 1}. "
-                f"Lower learning_rate from {self.recipe.learning_rate:g}."
-            )
+        loop.check_finite(self.epoch_losses[-1], self.current_epoch, self.recipe.learning_rate)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return optimizer_of(self.recipe, self)

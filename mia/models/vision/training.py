@@ -15,7 +15,6 @@ from torch import Tensor, nn
 
 from mia import progress
 from mia.data.images import Images
-from mia.errors import MiaError
 from mia.models.base import Curves
 from mia.models.hardware import Hardware
 from mia.models.neural import loop
@@ -176,11 +175,7 @@ class ImageTraining(pl.LightningModule):
 
     def on_train_epoch_end(self) -> None:
         loss = float(self.trainer.strategy.reduce(self._total_loss)) / self.plan.steps
-        if not math.isfinite(loss):
-            raise MiaError(
-                f"Training diverged in epoch {self.epoch + 1}. "
-                f"Lower learning_rate from {self.schedule.learning_rate:g}."
-            )
+        loop.check_finite([loss], self.epoch, self.schedule.learning_rate)
         self.curves["train_loss"].append(loss)
         self.after_epoch()
         self.trainer.should_stop = self.finished
