@@ -7,7 +7,7 @@ defaults:
   - regressor: mlp
   - defense: none
   - denoise: none
-  - attack: quantile
+  - attack: surrogate
   - logger: none
   - dataset: digits  # after the groups for which a dataset brings its own default
   - experiment: null

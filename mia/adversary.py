@@ -91,6 +91,8 @@ class Adversary:
             fit=lambda learner, records: lab.fit(
                 f"{name} model", learner, records, seed, "helpers"
             ),
+            backbone=lab.backbone,
+            remember=lab.remember,
         )
 
     def _shadows(self, plan: ShadowPlan, count: int, defended: bool) -> Shadows:

@@ -11,6 +11,7 @@ from mia.data.images import VIEWS, View
 from mia.data.records import Records
 from mia.lab.handles import LabModel, signal_of
 from mia.lab.shadows import Shadows
+from mia.models.backbones import Backbone
 from mia.models.base import Learner
 from mia.models.regression import FittedRegressor, OnFeatures, RegressionTask, Regressor
 
@@ -30,6 +31,9 @@ class Attacker:
     fit: Callable[[Learner, Records], LabModel]  # a model of the attack's own
     # With n search trials.
     regress: Callable[[Regressor | OnFeatures, RegressionTask, int], FittedRegressor]
+    backbone: Callable[[Backbone], LabModel]  # its `predict` gives the features of images
+    # A cached array, by a fingerprint of all that it is computed from.
+    remember: Callable[[str, Callable[[], Floats]], Floats]
 
     def signal(
         self, records: Records, name: SignalName = "hinge", views: Sequence[View] = VIEWS[:1]

@@ -23,6 +23,11 @@ def log_odds(logits: Floats, labels: Ints) -> Floats:
     return own - special.logsumexp(others, axis=1)
 
 
+def log_confidence(logits: Floats, labels: Ints) -> Floats:
+    """log p_y."""
+    return special.log_expit(log_odds(logits, labels))
+
+
 def is_correct(logits: Floats, labels: Ints) -> Mask:
     return logits.argmax(axis=1) == labels
 

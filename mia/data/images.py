@@ -12,6 +12,7 @@ import numpy as np
 
 from mia.arrays import Ints
 from mia.data import decoding
+from mia.data.distortions import Distortion
 from mia.errors import InputError
 
 
@@ -42,7 +43,7 @@ class ImageFiles:
     names: np.ndarray  # paths below the root, as bytes: a million Python strings weigh 100 MB
     size: int  # the side in pixels, for a model that does not bring its own
     inspected: Ints | None = None  # the files' hashes, if they are known
-    view: View = VIEWS[0]
+    view: View | Distortion = VIEWS[0]
 
     @classmethod
     def concatenate(cls, parts: Sequence["ImageFiles"]) -> "ImageFiles":
@@ -102,7 +103,16 @@ def own_size(images: Images) -> int:
     return images.size if isinstance(images, ImageFiles) else min(images.shape[1:3])
 
 
-def viewed(images: Images, view: View) -> Images:
+def thumbnails(images: Images, side: int) -> np.ndarray:
+    """One row per image: its mean colours on a grid of at most `side` by `side` cells."""
+    pixels = images.pixels(4 * side) if isinstance(images, ImageFiles) else images
+    for axis in (1, 2):
+        cells = np.array_split(pixels, min(side, pixels.shape[axis]), axis)
+        pixels = np.stack([cell.mean(axis, dtype=np.float32) for cell in cells], axis)
+    return pixels.reshape(len(pixels), -1)
+
+
+def viewed(images: Images, view: View | Distortion) -> Images:
     if isinstance(images, ImageFiles):
         return dataclasses.replace(images, view=view)
     return view.apply(images)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from mia.arrays import Ints
+from mia.data.distortions import Distortion
 from mia.data.images import ImageFiles, View, are_images, viewed
 from mia.errors import InputError
 
@@ -56,8 +57,8 @@ class Records:
             features = self.features[rows]
         return Records(features, self.labels[rows], self.ids[rows], self.classes)
 
-    def viewed(self, view: View) -> "Records":
-        """The same images, mirrored or shifted."""
+    def viewed(self, view: View | Distortion) -> "Records":
+        """The same images, mirrored, shifted or distorted."""
         if view == View():
             return self
         return Records(viewed(self.features, view), self.labels, self.ids, self.classes)

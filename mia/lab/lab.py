@@ -10,9 +10,11 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+import numpy as np
 import platformdirs
 
 from mia import progress
+from mia.arrays import Floats
 from mia.data.images import ImageFiles
 from mia.data.records import Records
 from mia.data.split import Split
@@ -41,7 +43,7 @@ Kind = Literal["models", "helpers"]  # targets and shadows; an attack's or a def
 Options = dict[str, Any]  # further arguments of `fit` or `regress`
 Train = Callable[[Options], Sequence[Any]]
 
-_CHANGES = "changes.json"
+_CHANGES, _ARRAY = "changes.json", "array.npy"
 
 
 @dataclass(frozen=True)
@@ -127,16 +129,28 @@ class Lab:
     def _regress_on_features(
         self, name: str, regressor: OnFeatures, task: RegressionTask, seed: int, trials: int
     ) -> FittedRegressor:
-        recipe = regressor.backbone
         with progress.task("Computing the backbone's features"):
-            [backbone] = self._stored(
-                "backbones", recipe, {name: {}}, lambda _: [recipe.pretrained()]
-            )
+            backbone = self.backbone(regressor.backbone)
             train, validation = (embedded(backbone, part) for part in (task.train, task.validation))
         on_features = dataclasses.replace(task, train=train, validation=validation)
         return HeadOnBackbone(
             backbone, self.regress(name, regressor.head, on_features, seed, trials)
         )
+
+    def backbone(self, recipe: Any) -> LabModel:
+        """A pretrained network, whose `predict` gives the features of images."""
+        return self._stored("backbones", recipe, {"": {}}, lambda _: [recipe.pretrained()])[0]
+
+    def remember(self, fingerprint: str, compute: Callable[[], Floats]) -> Floats:
+        """An attack's own array. The fingerprint must cover all that it is computed from."""
+
+        def save() -> Save:
+            array = compute()
+            return lambda folder: np.save(folder / _ARRAY, array, allow_pickle=False)
+
+        entry = self._cache.get("arrays", {"inputs": fingerprint}, save)
+        self.ledger.note(entry)
+        return np.load(entry.folder / _ARRAY)
 
     def tune(self, name: str, learner: Learner, records: Records, seed: int) -> Learner:
         """The learner after the search that its `search_trials` asks for, if any.

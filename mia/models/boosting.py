@@ -27,6 +27,7 @@ Rate = Annotated[float, Field(gt=0, le=1)]
 _ABSENT_CLASS_MARGIN = 10.0  # how far below the others a class lies that training never saw
 _MAX_ONE_HOT = 255
 _SIZES_TRIED = 40
+_COLUMNS_PER_SPLIT = 32
 
 
 @settings
@@ -145,6 +146,25 @@ class CatBoostRegressor(_Boosting):
             "learning_rate": trial.suggest_float("learning_rate", 1e-4, 1, log=True),
             "l2_leaf_reg": trial.suggest_float("l2_leaf_reg", 1e-4, 1e4, log=True),
         }
+
+
+@settings
+class MeanTrees(_Boosting):
+    """Least squares on a matrix, for the surrogate."""
+
+    iterations: Count = 500
+    learning_rate: Rate = 0.12
+
+    def predict(self, inputs: Floats, values: Floats, others: Floats, seed: int) -> Floats:
+        """For `others`, after a fit to the values at `inputs`."""
+        import catboost
+
+        if np.ptp(values) == 0 or not np.ptp(inputs, axis=0).any():  # CatBoost refuses both
+            return np.full(len(others), values.mean())
+        share = min(_COLUMNS_PER_SPLIT / inputs.shape[1], 1)
+        options = {"loss_function": "RMSE", "border_count": 64, "rsm": share}
+        model = self._train(catboost.Pool(inputs, values), seed, options)
+        return model.predict(others, thread_count=self.hardware.threads or -1)
 
 
 @dataclass(frozen=True)

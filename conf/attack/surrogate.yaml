@@ -1,0 +1,5 @@
+defaults:
+  - shared/neighbours@_here_
+
+_target_: mia.attacks.surrogate.Surrogate
+fit_on: all  # or public: nothing is fitted to the candidates

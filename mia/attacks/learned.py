@@ -1,0 +1,104 @@
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field
+from scipy import special
+
+from mia.arrays import Floats, Mask
+from mia.attacks.attacker import Attacker
+from mia.attacks.bayesian import base_score
+from mia.attacks.neighbours import RESIDUAL, SIGNAL, Neighbours
+from mia.attacks.surrogate import NeighbourAttack, contrast, one_blas_thread
+from mia.data.images import are_images
+from mia.models.combiner import fit_combiner
+from mia.settings import settings
+
+_MAX_PLAYERS = 4  # shadows that play the target
+_MAX_EXAMPLES = 25_000  # per player
+# Beside trusted shadows. On images they know most of what the surrogate does.
+_SURROGATE_WEIGHT, _SURROGATE_WEIGHT_ON_IMAGES = 0.5, 0.15
+_TINY = 1e-12
+
+
+@settings
+class Learned(NeighbourAttack):
+    """Each shadow plays the target against the others, and a network learns to find its members.
+
+        score = trust (imitation + w surrogate) + (1 - trust) surrogate
+
+    The network reads the surrogate's evidence under a model, and under the shadows that did and
+    did not see the record. Trust falls to 0 as the shadows cease to behave like the target.
+    """
+
+    n_shadows: Annotated[int, Field(ge=2)] = 4
+
+    name: ClassVar[str] = "learned"
+
+    def shadows_needed(self, group_size: int) -> int:
+        return group_size
+
+    def score(self, attacker: Attacker) -> Floats:
+        shadows, n = attacker.shadows(self.n_shadows), len(attacker.candidates)
+        parts = attacker.candidates, attacker.public
+        seen = np.vstack([shadows.trained_on(part).T for part in parts])
+        with one_blas_thread():
+            evidence = self.gather(attacker, Neighbours.target_evidence)
+            surrogate = contrast(attacker, evidence)
+            references = self.gather(attacker, lambda shard: shard.shadow_evidence(shadows.models))
+            width = references.shape[2]
+            trust = _match_scale(references, ~seen, evidence[n:, :width])
+            target, spread = evidence[:n, :width], evidence[:n, width]
+            imitation = _imitate(
+                target, references[:n], seen[:n], spread, shadows.plan.group_size, attacker.seed
+            )
+        images = are_images(attacker.public.features)
+        weight = _SURROGATE_WEIGHT_ON_IMAGES if images else _SURROGATE_WEIGHT
+        return trust * (imitation + weight * surrogate) + (1 - trust) * surrogate
+
+
+def _imitate(
+    target: Floats, references: Floats, seen: Mask, spread: Floats, group_size: int, seed: int
+) -> Floats:
+    """The network's log-odds for the target, or BASE in standard units if no shadow can play."""
+    groups = np.arange(seen.shape[1]) // group_size
+    # A shadow's own group would give its members away, and the others need a whole one.
+    apart = groups[:, None] != groups
+    players = np.flatnonzero(apart.sum(axis=1) >= group_size)[:_MAX_PLAYERS]
+    if not len(players):
+        base = _base(target, references)
+        return base / max(base.std(), _TINY)
+    some, was_in = references[:_MAX_EXAMPLES], seen[:_MAX_EXAMPLES]
+    examples = [
+        _compared(some[:, player], some[:, others], was_in[:, others], spread[: len(some)])
+        for player, others in zip(players, apart[players], strict=True)
+    ]
+    network = fit_combiner(np.vstack(examples), was_in.T[players].ravel(), seed)
+    return network(_compared(target, references, seen, spread))
+
+
+def _compared(own: Floats, references: Floats, seen: Mask, spread: Floats) -> Floats:
+    """One model's evidence beside that of the shadows with and without the record."""
+    inside, outside = (references.mean(axis=1, where=side[:, :, None]) for side in (seen, ~seen))
+    ratios = (own - (inside + outside) / 2) * (inside - outside)  # LiRA's, at equal variances
+    distances = own - outside, own - inside, ratios[:, [RESIDUAL, SIGNAL]]
+    return np.column_stack([_base(own, references), own, *distances, spread])
+
+
+def _base(own: Floats, references: Floats) -> Floats:
+    return base_score(
+        special.log_expit(own[:, SIGNAL]), special.log_expit(references[..., SIGNAL].T)
+    )
+
+
+def _match_scale(references: Floats, unseen: Mask, public: Floats) -> float:
+    """Give the shadows' evidence on non-members the target's mean and spread, in place.
+
+    Returns how alike they were: the least ratio of the residuals' or the signals' variances.
+    """
+    where = unseen[:, :, None]
+    references -= references.mean(axis=(0, 1), where=where, dtype=np.float64)
+    variances = references.var(axis=(0, 1), where=where, dtype=np.float64)
+    ratios = (public.var(axis=0) + _TINY) / (variances + _TINY)
+    references *= np.sqrt(ratios)
+    references += public.mean(axis=0)
+    return float(np.minimum(ratios, 1 / ratios)[[RESIDUAL, SIGNAL]].min())

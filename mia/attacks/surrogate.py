@@ -1,0 +1,109 @@
+import dataclasses
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import ClassVar, Literal
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from mia import progress
+from mia.arrays import Floats
+from mia.attacks.attacker import Attacker
+from mia.attacks.neighbours import Neighbours
+from mia.attacks.queries import Queries, QueryingAttack
+from mia.data.images import are_images
+from mia.data.records import Records
+from mia.models.backbones import Backbone
+from mia.models.combiner import fit_combiner
+from mia.models.encoding import Encoder
+from mia.models.hardware import Hardware
+from mia.settings import settings
+
+_CELLS_PER_SHARD = 1 << 26  # of coordinates and logits; it bounds the memory
+_IMAGE_CELLS, _CELLS_PER_COLUMN, _CELLS_PER_CLASS = 1024, 4, 8
+
+
+@settings
+class NeighbourAttack(QueryingAttack):
+    queries: Queries = None
+    backbone: Backbone = Backbone()  # for images
+    hardware: Hardware = dataclasses.field(default=Hardware(), compare=False)
+
+    def check(self, records: Records) -> None:
+        super().check(records)
+        if are_images(records.features):
+            self.backbone.check(records)
+
+    def gather(
+        self,
+        attacker: Attacker,
+        evidence: Callable[[Neighbours], Floats],
+        transductive: bool = True,
+    ) -> Floats:
+        """Rows of evidence for the candidates, then for the public records.
+
+        Many records are dealt into shards, each with its share of both.
+        """
+        parts = attacker.candidates, attacker.public
+        width = _IMAGE_CELLS
+        if not are_images(attacker.public.features):
+            width = _CELLS_PER_COLUMN * Encoder.fit(attacker.public.features).width
+        cells = sum(map(len, parts)) * (width + _CELLS_PER_CLASS * len(attacker.public.classes))
+        n_shards = min(math.ceil(cells / _CELLS_PER_SHARD), max(len(attacker.public) // 100, 1))
+        places, rows = [], []
+        with progress.task("Fitting the surrogate", n_shards) as advance:
+            for shard in range(n_shards):
+                candidates, public = (np.arange(shard, len(part), n_shards) for part in parts)
+                places.append(np.r_[candidates, len(parts[0]) + public])
+                neighbours = Neighbours(
+                    attacker=attacker,
+                    records=Records.concatenate([parts[0].take(candidates), parts[1].take(public)]),
+                    known=(places[-1] >= len(parts[0])) | transductive,
+                    views=self.views(attacker.public),
+                    backbone=self.backbone,
+                    hardware=self.hardware,
+                )
+                rows.append(evidence(neighbours))
+                advance(1)
+        return np.concatenate(rows)[np.argsort(np.concatenate(places))]
+
+
+@settings
+class Surrogate(NeighbourAttack):
+    """No shadows: a member stands out from what the target says about other records.
+
+        residual = s(target's logits) - s(logits predicted without the record's own row)
+
+    The residual is weighed with its context by telling the candidates, of whom some are members,
+    from the public records, of whom none is.
+    """
+
+    # `public` fits nothing to the candidates: each is scored alone, by the plain residual.
+    fit_on: Literal["all", "public"] = "all"
+
+    name: ClassVar[str] = "surrogate"
+
+    def score(self, attacker: Attacker) -> Floats:
+        with one_blas_thread():
+            evidence = self.gather(attacker, Neighbours.target_evidence, self.fit_on == "all")
+            if self.fit_on == "public":
+                return evidence[: len(attacker.candidates), -1]
+            return contrast(attacker, evidence)
+
+
+def contrast(attacker: Attacker, evidence: Floats) -> Floats:
+    """The candidates' log-odds of membership, from how their evidence differs from the public's.
+
+    Non-members and calibration records enter alike, so p-values stay valid however it fits.
+    """
+    is_candidate = np.arange(len(evidence)) < len(attacker.candidates)
+    evidence = evidence[:, ::-1]  # the plain score first
+    return fit_combiner(evidence, is_candidate, attacker.seed, mixed=True)(evidence[is_candidate])
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """NumPy's and SciPy's thread pools slow each other down, and round by their size."""
+    with threadpool_limits(1, "blas"):
+        yield

@@ -1,0 +1,81 @@
+"""A small network that turns columns of evidence into the log-odds of membership."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import optimize, special
+
+from mia.arrays import Floats, Mask
+
+_HIDDEN, _STEPS = 12, 100
+_MAX_ROWS = 100_000
+_PENALTY, _BIAS_PENALTY = 3.0, 0.3
+_PRIOR_WEIGHT = 0.3
+_MAX_DEVIATIONS = 20  # so that no outlier rules the fit
+
+
+def fit_combiner(
+    evidence: Floats, is_positive: Mask, seed: int, *, mixed: bool = False
+) -> Callable[[Floats], Floats]:
+    """A linear term plus one tanh layer, shrunk towards the first column.
+
+    With `mixed`, the positives are members and non-members together, and only the negatives are
+    known: the odds of a positive are then proportional to 1 + exp(output).
+    """
+    rng = np.random.default_rng(seed)
+    rows = rng.permutation(len(evidence))[:_MAX_ROWS]
+    centre, spread = evidence[rows].mean(axis=0), evidence[rows].std(axis=0)
+    spread[spread < 1e-9] = np.inf
+
+    def standardised(columns: Floats) -> Floats:
+        return ((columns - centre) / spread).clip(-_MAX_DEVIATIONS, _MAX_DEVIATIONS)
+
+    width = evidence.shape[1]
+    start = np.r_[
+        rng.normal(0, width**-0.5, width * _HIDDEN),
+        rng.normal(0, 0.5, _HIDDEN),
+        rng.normal(0, 0.1, _HIDDEN),
+        np.zeros(width + 1),
+    ]
+    arguments = standardised(evidence[rows]).astype(np.float32), is_positive[rows], mixed
+    fitted = optimize.minimize(
+        penalised_loss, start, arguments, "L-BFGS-B", jac=True, options={"maxiter": _STEPS}
+    )
+    return lambda columns: _forward(fitted.x, standardised(columns))[0]
+
+
+def penalised_loss(
+    parameters: Floats, inputs: Floats, is_positive: Mask, mixed: bool
+) -> tuple[float, Floats]:
+    """With its gradient."""
+    rounded = parameters.astype(inputs.dtype)
+    output, hidden = _forward(rounded, inputs)
+    log_odds, slope = output, np.ones_like(output)
+    if mixed:
+        prior_odds = is_positive.sum() / max((~is_positive).sum(), 1)
+        log_odds = np.logaddexp(0, output) + float(np.log(prior_odds / 2))
+        slope = special.expit(output)
+    loss = np.logaddexp(0, np.where(is_positive, -log_odds, log_odds)).sum(dtype=np.float64)
+    by_output = (special.expit(log_odds) - is_positive) * slope
+    by_hidden = (1 - hidden**2) * _layers(rounded, inputs.shape[1])[2] * by_output[:, None]
+    gradient = np.r_[
+        (inputs.T @ by_hidden).ravel(),
+        by_hidden.sum(axis=0),
+        by_output @ hidden,
+        by_output @ inputs,
+        by_output.sum(),
+    ]
+    penalty = np.full_like(parameters, _PENALTY)
+    _, biases, _, _, offset = _layers(penalty, inputs.shape[1])
+    biases[:], offset[:] = _BIAS_PENALTY, 0
+    return loss + penalty @ parameters**2 / 2, gradient + penalty * parameters
+
+
+def _forward(parameters: Floats, inputs: Floats) -> tuple[Floats, Floats]:
+    inner, biases, outer, linear, offset = _layers(parameters, inputs.shape[1])
+    hidden = np.tanh(inputs @ inner.reshape(-1, _HIDDEN) + biases)
+    return hidden @ outer + inputs @ linear + _PRIOR_WEIGHT * inputs[:, 0] + offset, hidden
+
+
+def _layers(parameters: Floats, width: int) -> list[Floats]:
+    return np.split(parameters, np.cumsum([width * _HIDDEN, _HIDDEN, _HIDDEN, width]))
