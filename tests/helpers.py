@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -90,6 +90,21 @@ class Confidence:
 
     def score(self, attacker):
         return self.power * attacker.signal(attacker.candidates)
+
+
+@dataclass(frozen=True)
+class Spy:
+    seen: list = field(default_factory=list)
+
+    def score(self, attacker):
+        self.seen.append(attacker)
+        return np.zeros(len(attacker.candidates))
+
+
+@dataclass(frozen=True)
+class TrainedElsewhere:
+    def fit(self, records, seed):
+        return Kernel().fit(blobs(len(records), len(records.classes), seed=seed + 1), seed)
 
 
 def run(cache, records=None, **overrides):

@@ -1,9 +1,9 @@
 import dataclasses
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from helpers import Confidence, Kernel, blobs, run
+from helpers import Confidence, Kernel, Spy, blobs, run
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -17,15 +17,6 @@ from mia.data.blinding import Blinded
 from mia.data.records import Records
 from mia.data.split import RandomSplit, Split
 from mia.errors import InputError, MiaError
-
-
-@dataclass(frozen=True)
-class Spy:
-    seen: list = field(default_factory=list)
-
-    def score(self, attacker):
-        self.seen.append(attacker)
-        return np.zeros(len(attacker.candidates))
 
 
 @pytest.fixture

@@ -1,21 +1,13 @@
 """The promises about whole runs, checked by simulation."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pytest
-from helpers import EVERY_ATTACK, Kernel, blobs, run
+from helpers import EVERY_ATTACK, Kernel, TrainedElsewhere, run
 from scipy import stats
 
 from mia.data.split import RandomSplit
 
 LEVELS = [0.02, 0.1]
-
-
-@dataclass(frozen=True)
-class TrainedElsewhere:
-    def fit(self, records, seed):
-        return Kernel().fit(blobs(len(records), seed=seed), seed)
 
 
 def simulate(cache, n_splits, **overrides):

@@ -15,11 +15,13 @@ from image_files import patterns, write_folder
 from safetensors.torch import save_file
 
 from mia.attacks.gaussian import Gaussian
+from mia.attacks.learned import Learned
 from mia.attacks.lira import Lira
 from mia.attacks.lira_offline import OfflineLira
 from mia.attacks.marginal import Marginal
 from mia.attacks.quantile import Quantile
 from mia.attacks.signals import hinge, log_odds
+from mia.attacks.surrogate import Surrogate
 from mia.data.image_folder import ImageFolder
 from mia.data.member_list import ListedSplit
 from mia.data.records import Records
@@ -27,7 +29,7 @@ from mia.data.split import OfficialSplit, RandomSplit
 from mia.errors import InputError, MiaError
 from mia.lab import reduced
 from mia.lab.lab import Lab
-from mia.models.backbones import FeatureHead, FineTuned, Frozen
+from mia.models.backbones import Backbone, FeatureHead, FineTuned, Frozen
 from mia.models.boosting import CatBoost
 from mia.models.convnets import Cnn32, FastNet, ResNet, Timm
 from mia.models.families import Normal, QuantileGrid
@@ -282,3 +284,18 @@ def test_the_headline_command_on_real_photos(imagenette, tmp_path):
     assert results["records"] == {"member": 200, "nonmember": 40, "calibration": 40, "public": 120}
     assert results["target"]["train_accuracy"] > 0.2
     assert results["findings"] == []
+
+
+@pytest.mark.parametrize("source", ["arrays", "grey", "files"])
+def test_surrogate_and_learned_on_images(tmp_path, backbone, source):
+    pixels, labels = patterns(240)
+    labels = np.random.default_rng(0).permutation(labels)  # nothing to learn but by heart
+    records = Records.from_labels(pixels[..., :1] if source == "grey" else pixels, labels)
+    if source == "files":
+        write_folder(tmp_path / "photos", pixels, labels)
+        records = ImageFolder(path=tmp_path / "photos", image_size=32).load(tmp_path)
+    options = {"backbone": None if source == "grey" else Backbone(**backbone), "queries": 1}
+    target = FastNet(width=8, epochs=25, batch_size=24, augment=False, hardware=ONE_THREAD)
+    attacks = [Surrogate(**options), Learned(n_shadows=2, **options)]
+    results = run(tmp_path / "cache", records, target=target, attacks=attacks)
+    assert min(auc(results), auc(results, 1)) > 0.75

@@ -3,3 +3,4 @@ defaults:
 
 _target_: mia.attacks.surrogate.Surrogate
 fit_on: all  # or public: nothing is fitted to the candidates
+contrast: true  # false: the plain residual

@@ -7,8 +7,9 @@ from scipy import special
 from mia.arrays import Floats, Mask
 from mia.attacks.attacker import Attacker
 from mia.attacks.bayesian import base_score
+from mia.attacks.contrast import contrast
 from mia.attacks.neighbours import RESIDUAL, SIGNAL, Neighbours
-from mia.attacks.surrogate import NeighbourAttack, contrast, one_blas_thread
+from mia.attacks.surrogate import NeighbourAttack, one_blas_thread
 from mia.data.images import are_images
 from mia.models.combiner import fit_combiner
 from mia.settings import settings
@@ -43,7 +44,7 @@ class Learned(NeighbourAttack):
         seen = np.vstack([shadows.trained_on(part).T for part in parts])
         with one_blas_thread():
             evidence = self.gather(attacker, Neighbours.target_evidence)
-            surrogate = contrast(attacker, evidence)
+            surrogate = contrast(attacker, evidence[:, ::-1])
             references = self.gather(attacker, lambda shard: shard.shadow_evidence(shadows.models))
             width = references.shape[2]
             trust = _match_scale(references, ~seen, evidence[n:, :width])

@@ -44,7 +44,7 @@ class Neighbours:
     records: Records
     known: Mask  # the rows whose answers may be fitted
     views: Sequence[View]
-    backbone: Backbone
+    backbone: Backbone | None
     hardware: Hardware
 
     def target_evidence(self) -> Floats:
@@ -103,12 +103,12 @@ class Neighbours:
         if not are_images(self.records.features):
             encoder = Encoder.fit(self.records.take(np.flatnonzero(self.known)).features)
             return [encoder.transform(self.records.features)]
+        # A small network follows colour and layout, which a backbone has learnt to ignore.
+        small = in_batches(lambda batch: thumbnails(batch.features, _THUMBNAIL), self.records)
+        if self.backbone is None:
+            return [small]
         with progress.task("Computing the backbone's features"):
-            return [
-                in_batches(self.attacker.backbone(self.backbone).predict, self.records),
-                # A small network follows colour and layout, which the backbone learnt to ignore.
-                in_batches(lambda batch: thumbnails(batch.features, _THUMBNAIL), self.records),
-            ]
+            return [in_batches(self.attacker.backbone(self.backbone).predict, self.records), small]
 
     @cached_property
     def _coordinates(self) -> Coordinates:

@@ -10,12 +10,12 @@ from threadpoolctl import threadpool_limits
 from mia import progress
 from mia.arrays import Floats
 from mia.attacks.attacker import Attacker
+from mia.attacks.contrast import contrast
 from mia.attacks.neighbours import Neighbours
 from mia.attacks.queries import Queries, QueryingAttack
 from mia.data.images import are_images
 from mia.data.records import Records
 from mia.models.backbones import Backbone
-from mia.models.combiner import fit_combiner
 from mia.models.encoding import Encoder
 from mia.models.hardware import Hardware
 from mia.settings import settings
@@ -27,12 +27,12 @@ _IMAGE_CELLS, _CELLS_PER_COLUMN, _CELLS_PER_CLASS = 1024, 4, 8
 @settings
 class NeighbourAttack(QueryingAttack):
     queries: Queries = None
-    backbone: Backbone = Backbone()  # for images
+    backbone: Backbone | None = Backbone()  # for images; None: their thumbnails alone
     hardware: Hardware = dataclasses.field(default=Hardware(), compare=False)
 
     def check(self, records: Records) -> None:
         super().check(records)
-        if are_images(records.features):
+        if self.backbone and are_images(records.features):
             self.backbone.check(records)
 
     def gather(
@@ -81,25 +81,16 @@ class Surrogate(NeighbourAttack):
 
     # `public` fits nothing to the candidates: each is scored alone, by the plain residual.
     fit_on: Literal["all", "public"] = "all"
+    contrast: bool = True  # False scores by the plain residual: for candidates with few members
 
     name: ClassVar[str] = "surrogate"
 
     def score(self, attacker: Attacker) -> Floats:
         with one_blas_thread():
             evidence = self.gather(attacker, Neighbours.target_evidence, self.fit_on == "all")
-            if self.fit_on == "public":
+            if self.fit_on == "public" or not self.contrast:
                 return evidence[: len(attacker.candidates), -1]
-            return contrast(attacker, evidence)
-
-
-def contrast(attacker: Attacker, evidence: Floats) -> Floats:
-    """The candidates' log-odds of membership, from how their evidence differs from the public's.
-
-    Non-members and calibration records enter alike, so p-values stay valid however it fits.
-    """
-    is_candidate = np.arange(len(evidence)) < len(attacker.candidates)
-    evidence = evidence[:, ::-1]  # the plain score first
-    return fit_combiner(evidence, is_candidate, attacker.seed, mixed=True)(evidence[is_candidate])
+            return contrast(attacker, evidence[:, ::-1])
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from scipy import optimize, special
 from mia.arrays import Floats, Mask
 
 _HIDDEN, _STEPS = 12, 100
-_MAX_ROWS = 100_000
+_MAX_ROWS = 50_000  # of each side
 _PENALTY, _BIAS_PENALTY = 3.0, 0.3
 _PRIOR_WEIGHT = 0.3
 _MAX_DEVIATIONS = 20  # so that no outlier rules the fit
@@ -23,7 +23,9 @@ def fit_combiner(
     known: the odds of a positive are then proportional to 1 + exp(output).
     """
     rng = np.random.default_rng(seed)
-    rows = rng.permutation(len(evidence))[:_MAX_ROWS]
+    rows = rng.permutation(len(evidence))
+    place = np.where(is_positive[rows], is_positive[rows].cumsum(), (~is_positive[rows]).cumsum())
+    rows = rows[place <= _MAX_ROWS]
     centre, spread = evidence[rows].mean(axis=0), evidence[rows].std(axis=0)
     spread[spread < 1e-9] = np.inf
 

@@ -1,0 +1,52 @@
+from typing import ClassVar
+
+import numpy as np
+from scipy import special
+
+from mia.arrays import Floats, Ints
+from mia.attacks.attacker import Attacker
+from mia.attacks.signals import log_odds
+from mia.lab.handles import signal_of
+from mia.models.combiner import fit_combiner
+from mia.settings import settings
+
+_PRIOR_RECORDS = 10  # a class with few public records borrows from the others
+
+
+@settings
+class Contrast:
+    """From the target's answers alone, for when the records' features are not at hand."""
+
+    name: ClassVar[str] = "contrast"
+
+    def score(self, attacker: Attacker) -> Floats:
+        parts, n = (attacker.candidates, attacker.public), len(attacker.candidates)
+        answers = np.concatenate([signal_of(attacker.target, part, _summary) for part in parts])
+        labels = np.concatenate([part.labels for part in parts])
+        signal = answers[:, 0] - answers[n:, 0].mean()
+
+        def class_mean(values: Floats) -> Floats:
+            sums = np.bincount(labels[n:], values[n:], len(attacker.public.classes))
+            counts = np.bincount(labels[n:], minlength=len(sums))
+            return ((sums + _PRIOR_RECORDS * values[n:].mean()) / (counts + _PRIOR_RECORDS))[labels]
+
+        excess = signal - class_mean(signal)
+        excess /= np.sqrt(class_mean(excess**2)).clip(min=1e-9)
+        return contrast(attacker, np.column_stack([excess, answers]))
+
+
+def contrast(attacker: Attacker, evidence: Floats) -> Floats:
+    """The candidates' log-odds of membership, from how their evidence differs from the public's.
+
+    The rows are the candidates, then the public records; the first column is the best guess.
+    Non-members and calibration records enter alike, so p-values stay valid however it fits.
+    """
+    n = len(attacker.candidates)
+    is_candidate = np.arange(len(evidence)) < n
+    return fit_combiner(evidence, is_candidate, attacker.seed, mixed=True)(evidence[:n])
+
+
+def _summary(logits: Floats, labels: Ints) -> Floats:
+    """The log-odds of the label and of the prediction, and the entropy."""
+    entropy = special.entr(special.softmax(logits.astype(np.float64), axis=1)).sum(axis=1)
+    return np.column_stack([log_odds(logits, labels), log_odds(logits, logits.argmax(1)), entropy])
