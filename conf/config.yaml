@@ -15,6 +15,7 @@ defaults:
 
 seed: 0
 fpr: [0.01, 0.001]
+groups: []  # columns of a table; the FPR is also held within each of their values
 informed: true  # the attacker's shadows get the target's kind of defense
 data_dir: data
 cache_dir: null  # null: the user's cache folder

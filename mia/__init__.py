@@ -1,1 +1,17 @@
 """Measure how much a model reveals about who was in its training data."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mia.audits.api import audit, infer
+
+__all__ = ["audit", "infer"]
+
+
+def __getattr__(name: str) -> Any:
+    """On first use, so that `mia --help` imports no NumPy."""
+    if name not in __all__:
+        raise AttributeError(f"module 'mia' has no attribute '{name}'")
+    from mia.audits import api
+
+    return getattr(api, name)

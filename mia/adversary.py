@@ -9,6 +9,7 @@ import numpy as np
 from mia import progress
 from mia.attacks.attacker import Attacker
 from mia.attacks.base import Attack, DecidedScores, Outcome, scores_of
+from mia.data.blinding import Round
 from mia.data.records import Records
 from mia.lab import defending
 from mia.lab.handles import LabModel
@@ -40,12 +41,11 @@ class Adversary:
         name: str,
         lab: Lab,
         plan: ShadowPlan,
-        held_out: Records,
         knowledge: Knowledge,
         fpr: Sequence[float],
         seed: int,
     ) -> None:
-        self._name, self._lab, self._plan, self._held_out = name, lab, plan, held_out
+        self._name, self._lab, self._plan = name, lab, plan
         self._knowledge, self._fpr, self._seed = knowledge, np.array(fpr), seed
         self._pools: dict[tuple[str, int], Shadows] = {}
         self.denoising: dict[str, object] | None = None
@@ -58,11 +58,12 @@ class Adversary:
     def shadow_sizes(self) -> list[int]:
         return [shadows.plan.shadow_size for shadows in self._pools.values()]
 
-    def run(self, attack: Attack, target: LabModel) -> Outcome:
-        denoiser = self._knowledge.denoiser and self._tuned(self._knowledge.denoiser, attack)
-        return attack.score(self._attacker(target, denoiser))
+    def run(self, attack: Attack, target: LabModel, records: Round) -> Outcome:
+        denoiser = self._knowledge.denoiser
+        denoiser = denoiser and self._tuned(denoiser, attack, records)
+        return attack.score(self._attacker(target, denoiser, records))
 
-    def _attacker(self, target: LabModel, denoiser: Denoiser | None) -> Attacker:
+    def _attacker(self, target: LabModel, denoiser: Denoiser | None, records: Round) -> Attacker:
         lab, name, seed = self._lab, self._name, derive_seed(self._seed, "attack")
         informed = self._knowledge.informed
 
@@ -78,13 +79,13 @@ class Adversary:
 
         return Attacker(
             target=seen(target),
-            candidates=self._plan.candidates,
-            public=self._plan.public,
-            held_out=self._held_out,
+            candidates=records.candidates,
+            public=records.public,
+            held_out=records.held_out,
             fpr=self._fpr,
             seed=seed,
             shadows=lambda count: shadows(self._plan, count),
-            public_shadows=lambda count: shadows(self._public_plan(), count),
+            public_shadows=lambda count: shadows(self._public_plan(records), count),
             regress=lambda regressor, task, trials: lab.regress(
                 f"{name} regressor", regressor, task, seed, trials
             ),
@@ -107,13 +108,13 @@ class Adversary:
             self._pools[plan.name, count] = shadows
         return self._pools[plan.name, count]
 
-    def _public_plan(self) -> ShadowPlan:
-        known = Records.concatenate([self._plan.public, self._held_out])
+    def _public_plan(self, records: Round) -> ShadowPlan:
+        known = Records.concatenate([records.public, records.held_out])
         seed = derive_seed(self._seed, "public shadows")
         size = (len(known) + 1) // 2
         return ShadowPlan(known, known.take(slice(0)), size, seed, "public shadow", stacked=False)
 
-    def _tuned(self, denoiser: Denoiser, attack: Attack) -> Denoiser:
+    def _tuned(self, denoiser: Denoiser, attack: Attack, records: Round) -> Denoiser:
         """The variant with which the attack does best against a defended shadow of its own.
 
         That shadow is drawn apart from the attack's, so none of those reveals its members.
@@ -128,7 +129,7 @@ class Adversary:
         [is_member] = stand_in.trained_on(plan.candidates)
 
         def merit(variant: Denoiser | None) -> float:
-            outcome = attack.score(self._attacker(stand_in.models[0], variant))
+            outcome = attack.score(self._attacker(stand_in.models[0], variant, records))
             groups = scores_of(outcome)[is_member], scores_of(outcome)[~is_member]
             advance(1)
             decides = isinstance(outcome, DecidedScores)

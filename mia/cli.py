@@ -1,10 +1,42 @@
-"""The `mia` command."""
+"""The `mia` command. It imports the rest only once a command runs, so that help is quick."""
 
 import sys
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import typer
+from typer import Argument, Option
+
+from mia.errors import exit_on_error
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
+
+
+def _columns(*flags: str, help: str) -> Any:
+    return Option(*flags, metavar="COLUMNS", help=help)
+
+
+Many = list[str] | None
+File = Annotated[Path, Argument(help="A table: CSV, Parquet, xlsx or npz.")]
+Label = Annotated[str | None, Option(metavar="COLUMN", help="The true class.")]
+Probabilities = Annotated[Many, _columns(help="Saved probabilities, such as 'p_*'.")]
+Logits = Annotated[Many, _columns(help="Saved logits.")]
+Model = Annotated[Path | None, Option(help="A .onnx, .skops or .cbm file to query instead.")]
+RunCode = Annotated[
+    bool, Option("--run-code-in-model", help="Allow a pickle as --model. Loading it RUNS CODE.")
+]
+Features = Annotated[Many, _columns(help="The model's inputs. [default: all other columns]")]
+Drop = Annotated[Many, _columns(help="Not features. '*' leaves none.")]
+Categorical = Annotated[Many, _columns(help="Categories that look like numbers.")]
+Id = Annotated[
+    str | None, Option("--id", metavar="COLUMN", help="Names the records in the results.")
+]
+Classes = Annotated[Many, Option(metavar="NAMES", help="The class of each output, in order.")]
+Seed = Annotated[int, Option(help="Decides the folds and all fits.")]
+Decimal = Annotated[Literal["auto", "point", "comma"], Option(help="The file's decimal mark.")]
+Encoding = Annotated[str, Option(help="Of a text file.")]
+Sheet = Annotated[str | None, Option(help="Of a workbook.")]
+Out = Annotated[Path | None, Option(help="The folder for the results. [default: under outputs/]")]
 
 
 @app.callback()
@@ -22,3 +54,116 @@ def run(context: typer.Context) -> None:
 
     sys.argv = ["mia run", *context.args]
     main()
+
+
+@app.command()
+def audit(
+    file: File,
+    member: Annotated[
+        str, Option(metavar="COLUMN", help="Whether the model was trained on the row.")
+    ],
+    label: Label = None,
+    probabilities: Probabilities = None,
+    logits: Logits = None,
+    model: Model = None,
+    run_code: RunCode = False,
+    features: Features = None,
+    drop: Drop = None,
+    categorical: Categorical = None,
+    id: Id = None,
+    group: Annotated[Many, _columns(help="Also hold the FPR within each of their values.")] = None,
+    classes: Classes = None,
+    fpr: Annotated[
+        Many, Option(metavar="FRACTIONS", help="Levels to report. [default: 0.01,0.001]")
+    ] = None,
+    max_tpr: Annotated[
+        str | None,
+        Option(
+            metavar="FRACTION",
+            help="Exit 1 unless the TPR at the first level is shown to be within this.",
+        ),
+    ] = None,
+    attack: Annotated[
+        Many, Option(metavar="NAMES", help="[default: the strongest that fit the time]")
+    ] = None,
+    n_shadows: Annotated[
+        int | None, Option(help="How often to refit a .skops, .cbm or pickled model.")
+    ] = None,
+    time_budget: Annotated[float, Option(help="Seconds for the default attacks.")] = 300,
+    seed: Seed = 0,
+    decimal: Decimal = "auto",
+    encoding: Encoding = "utf-8-sig",
+    sheet: Sheet = None,
+    out: Out = None,
+) -> None:
+    """Audit a trained model, from its saved predictions or from data and a model file."""
+    from mia.audits import commands
+    from mia.audits.audit import Audit
+    from mia.audits.files import Layout
+    from mia.data.table_file import TableFile
+
+    with exit_on_error(), commands.in_terms_of_options():
+        options = Audit.checked(
+            attacks=_items(attack) or None, n_shadows=n_shadows, fpr=_items(fpr) or Audit.fpr,
+            seed=seed, time_budget=time_budget, max_tpr=max_tpr,
+        )  # fmt: skip
+        layout = Layout(
+            label=label, probabilities=probabilities or (), logits=logits or (), model=model,
+            run_code=run_code, features=features or (), drop=drop or (), id=id, groups=group or (),
+            categorical=categorical or (), classes=_items(classes),
+        )  # fmt: skip
+        table = TableFile(path=file, decimal=decimal, encoding=encoding, sheet=sheet)
+        subject = layout.of_members(table, member)
+        status = commands.audit(options, subject, commands.out_folder(out))
+    sys.exit(status)
+
+
+@app.command()
+def infer(
+    file: File,
+    nonmembers: Annotated[
+        Path, Option(help="A table with the same columns, of known non-members.")
+    ],
+    label: Label = None,
+    probabilities: Probabilities = None,
+    logits: Logits = None,
+    model: Model = None,
+    run_code: RunCode = False,
+    features: Features = None,
+    drop: Drop = None,
+    categorical: Categorical = None,
+    id: Id = None,
+    classes: Classes = None,
+    fpr: Annotated[
+        str, Option(metavar="FRACTION", help="The share of non-members to flag.")
+    ] = "0.01",
+    attack: Annotated[str | None, Option(metavar="NAME", help="[default: surrogate]")] = None,
+    seed: Seed = 0,
+    decimal: Decimal = "auto",
+    encoding: Encoding = "utf-8-sig",
+    sheet: Sheet = None,
+    out: Out = None,
+) -> None:
+    """Decide for each record of a table whether the model was trained on it."""
+    from mia.audits import commands
+    from mia.audits.audit import Audit
+    from mia.audits.files import Layout
+    from mia.data.table_file import TableFile
+
+    with exit_on_error(), commands.in_terms_of_options():
+        options = Audit.checked(attacks=attack, fpr=fpr, seed=seed)
+        layout = Layout(
+            label=label, probabilities=probabilities or (), logits=logits or (), model=model,
+            run_code=run_code, features=features or (), drop=drop or (), id=id,
+            categorical=categorical or (), classes=_items(classes),
+        )  # fmt: skip
+        unknown, known = (
+            TableFile(path=path, decimal=decimal, encoding=encoding, sheet=sheet)
+            for path in (file, nonmembers)
+        )
+        commands.infer(options, layout.of_unknown(unknown, known), commands.out_folder(out))
+
+
+def _items(values: Many) -> list[str]:
+    """An option may be repeated, or hold a list with commas."""
+    return [item for value in values or () for item in value.split(",")]

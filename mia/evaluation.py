@@ -15,23 +15,26 @@ from mia.data.records import Records
 from mia.data.split import CANDIDATE_ROLES
 from mia.lab.handles import LabModel, signal_of
 from mia.models.batches import in_batches
-from mia.stats import calibration, operating_points
+from mia.stats import operating_points
+from mia.stats.groups import conditional_p_values
 from mia.stats.pinball import pinball_loss
-from mia.stats.roc import Roc, accuracy_at, balanced_accuracy
+from mia.stats.roc import Roc, accuracy_at, best_threshold
+from mia.stats.roles import Roles
 
 _ROUNDING = 1e-5  # of a float32 model's probabilities, between batches
 
 
-def figures(blinded: Blinded, outcome: Outcome, levels: Sequence[float]) -> dict[str, Any]:
-    members, nonmembers, calibrating = blinded.by_role(scores_of(outcome))
+def figures(
+    blinded: Blinded, outcome: Outcome, p_values: Floats, levels: Sequence[float]
+) -> dict[str, Any]:
+    scores = scores_of(outcome)
+    members, nonmembers, _ = blinded.by_role(scores)
     roc = Roc.of(members, nonmembers)
     at_fpr: list[dict[str, Any]] = [
         {
             "level": level,
             "pinball_loss": None,
-            "calibrated": operating_points.calibrated_point(
-                members, nonmembers, calibrating, level
-            ),
+            "calibrated": operating_points.calibrated_point(p_values, blinded.key, level),
             "roc": operating_points.roc_point(roc, len(nonmembers), level),
             "native": None,
         }
@@ -45,7 +48,7 @@ def figures(blinded: Blinded, outcome: Outcome, levels: Sequence[float]) -> dict
             true, false, _ = blinded.by_role(flags)
             if point := operating_points.native_point(true, false, at["level"]):
                 at.update(native=point, pinball_loss=float(loss))
-    accuracy = rethresholded = balanced_accuracy(members, nonmembers, calibrating)
+    accuracy = rethresholded = _rethresholded_accuracy(scores, blinded.key)
     if isinstance(outcome, DecidedScores):
         accuracy = accuracy_at(0, members, nonmembers)
     return {
@@ -53,22 +56,94 @@ def figures(blinded: Blinded, outcome: Outcome, levels: Sequence[float]) -> dict
         "accuracy": accuracy,
         "rethresholded_accuracy": rethresholded,
         "at_fpr": at_fpr,
+        "classes": _by_class(blinded, p_values, levels[0]),
     }
 
 
-def score_table(blinded: Blinded, name: str, scores: Floats) -> pd.DataFrame:
-    calibrates = blinded.roles == CANDIDATE_ROLES.index("calibration")
-    p_values = calibration.p_values(scores, scores[calibrates])
-    p_values[calibrates] = calibration.leave_one_out_p_values(scores[calibrates])
+def _rethresholded_accuracy(scores: Floats, roles: Roles) -> float:
+    """In cross-fitting a fold takes its threshold from the others, as its own would flatter it."""
+    margins = scores.copy()
+    for fold in range(roles.n_folds):
+        rows = (roles.folds != fold) | (roles.n_folds == 1)
+        margins[roles.folds == fold] -= best_threshold(
+            scores[rows], scores[rows & roles.calibrates]
+        )
+    return accuracy_at(0, margins[roles.member], margins[roles.nonmember])
+
+
+def _by_class(blinded: Blinded, p_values: Floats, level: float) -> list[dict[str, Any]]:
+    if not blinded.key.supports(level):
+        return []
+    names, labels = blinded.candidates.classes, blinded.candidates.labels
+    (members, true), (others, false) = (
+        [
+            np.bincount(labels[rows], minlength=len(names)).tolist()
+            for rows in (role, role & (p_values <= level))
+        ]
+        for role in (blinded.key.member, blinded.key.nonmember)
+    )
+    return [
+        {"class": name, "members": m, "nonmembers": n}
+        | {"tpr": tp / m if m else None, "fpr": fp / n if n else None}
+        for name, m, tp, n, fp in zip(names, members, true, others, false, strict=True)
+    ]
+
+
+def by_group(
+    roles: Roles, groups: pd.DataFrame, scores: Floats, common: Floats, levels: Sequence[float]
+) -> tuple[list[dict[str, Any]], Floats]:
+    """Each group's rates, and the conditional p-values at the first level."""
+    masks = {
+        (column, value): (values == value).to_numpy()
+        for column, values in groups.items()
+        for value in values.cat.remove_unused_categories().cat.categories
+    }
+    own = [roles.take(rows).p_values(scores[rows]) for rows in masks.values()]
+    conditional = [conditional_p_values(common, own, [*masks.values()], roles, at) for at in levels]
+
+    def figures_at(level: float, rows: Mask, within: Floats, held: Floats) -> dict[str, Any]:
+        group = roles.take(rows)
+
+        def rates(p_values: Floats, supported: bool) -> dict[str, Any] | None:
+            flagged = p_values[rows] <= level
+            sides = flagged[group.member], flagged[group.nonmember]
+            return operating_points.rates(*sides) if supported else None
+
+        filled = bool(group.member.any() and group.nonmember.any())
+        return {
+            "level": level,
+            "common": rates(common, filled and roles.supports(level)),
+            "conditional": rates(held, filled and group.supports(level)),
+            "own": operating_points.calibrated_point(within, group, level) if filled else None,
+        }
+
+    figures = [
+        {
+            "column": column,
+            "value": value,
+            "members": int(roles.member[rows].sum()),
+            "nonmembers": int(roles.nonmember[rows].sum()),
+            "at_fpr": [
+                figures_at(level, rows, within, held)
+                for level, held in zip(levels, conditional, strict=True)
+            ],
+        }
+        for ((column, value), rows), within in zip(masks.items(), own, strict=True)
+    ]
+    return figures, conditional[0]
+
+
+def score_table(blinded: Blinded, name: str, columns: dict[str, Floats]) -> pd.DataFrame:
     table = pd.DataFrame(
         {
             "record": blinded.record_ids,
             "role": pd.array(CANDIDATE_ROLES, dtype="str").take(blinded.roles),
             "attack": name,
-            "score": scores,
-            "p_value": p_values,
         }
+        | columns
     )
+    if blinded.key.n_folds > 1:
+        table["fold"] = blinded.key.folds
     if isinstance(images := blinded.candidates.features, ImageFiles):
         table["file"] = [file.decode(errors="backslashreplace") for file in images.names]
     return table.sort_values("record")

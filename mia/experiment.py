@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from mia.adversary import Knowledge
 from mia.attacks.base import Attack
+from mia.data.groups import groups_in
 from mia.data.member_list import ListedSplit
 from mia.data.records import Dataset, Records
 from mia.data.split import RandomSplit, Split, Splitter
@@ -19,13 +20,7 @@ from mia.models.defense import Defense, Denoiser, TrainingDefense, needs_nonmemb
 from mia.pipeline import Pipeline
 from mia.report.results import Results
 from mia.seeds import derive_seed
-from mia.settings import Natural, Several, UserPath, describe, settings
-
-
-def _check_levels(levels: tuple[float, ...]) -> tuple[float, ...]:
-    if not levels or not all(1e-9 <= level < 1 for level in levels):
-        raise ValueError("give one or more fractions between 1e-9 and 1, such as 0.01 for 1%")
-    return tuple(dict.fromkeys(levels))
+from mia.settings import Levels, Natural, Several, UserPath, describe, settings
 
 
 @settings
@@ -39,7 +34,8 @@ class Experiment:
     denoise: Denoiser | None = None
     split: Splitter = RandomSplit()
     seed: Natural = 0
-    fpr: Annotated[Several[float], AfterValidator(_check_levels)] = (0.01, 0.001)
+    fpr: Levels = (0.01, 0.001)
+    groups: Several[str] = ()  # columns of a table, each value of which is a group
     data_dir: UserPath = Path("data")
     cache_dir: UserPath | None = None  # None: the user's cache folder
 
@@ -55,16 +51,17 @@ class Experiment:
     def run(self) -> Results:
         lab, records = Lab(self.cache_dir), self.dataset.load(self.data_dir)
         split = self.split.apply(records, self.seed, needs_nonmembers(self.defense))
+        groups = groups_in(records, self.groups)
         del records  # the split holds copies
         # The target's own faults show as it starts. The others' would wait for its end.
-        for part in (self.shadow, *self.attacks):
-            if isinstance(part, Checkable):
-                part.check(split.member)
+        if isinstance(self.shadow, Checkable):
+            self.shadow.check(split.member)
         split = lab.inspect(split)
         if isinstance(self.defense, TrainingDefense):
             for learner in filter(None, [self.target, self.shadow if self.informed else None]):
                 self.defense.private(learner, split["defender"])
-        pipeline = Pipeline(lab, split, self.attacks, self.fpr, self.seed)
+        pipeline = Pipeline(lab, split, self.fpr, self.seed, groups)
+        pipeline.check(self.attacks)
 
         recipe = lab.tune("target", self.target, split.member, derive_seed(self.seed, "target"))
         target, undefended = self._targets(lab, split, recipe)
@@ -81,7 +78,7 @@ class Experiment:
             informed=self.informed,
             denoiser=self.denoise,
         )
-        results = pipeline.run(target, knowledge, undefended)
+        results = pipeline.run(self.attacks, target, knowledge, undefended)
         results.summary["config"] = describe(self)
         return results
 

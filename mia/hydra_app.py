@@ -1,8 +1,6 @@
 """The Hydra entry point behind `run.py` and `mia run`."""
 
 import os
-import sys
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -16,8 +14,8 @@ from omegaconf.errors import OmegaConfBaseException
 
 from mia import progress
 from mia.config import CONF, SHARED_GROUPS, build, explain, resolve
-from mia.errors import InputError, MiaError
-from mia.report.roc_plot import PLOT_FILE, save_roc_plot
+from mia.errors import InputError, exit_on_error
+from mia.report.plots import PLOT_FILE, save_roc_plot
 from mia.report.table import print_results
 from mia.settings import describe
 
@@ -52,23 +50,14 @@ def _run(config: DictConfig) -> None:
 
 @contextmanager
 def _exit_on_error() -> Iterator[None]:
-    try:
-        yield
-    except MiaError as error:
-        _fail(str(error), error.exit_status)
-    except (HydraException, OmegaConfBaseException) as error:
-        _fail(explain(error), InputError.exit_status)
-    except OSError as error:
-        _fail(str(error), MiaError.exit_status)
-    except KeyboardInterrupt:
-        _fail("Interrupted. Finished models are in the cache.", MiaError.exit_status)
-    except Exception as error:
-        if str(error).startswith("Config group override must be"):  # a bare ValueError
-            _fail("A group takes the name of an option, as in logger=none.", InputError.exit_status)
-        traceback.print_exc()
-        sys.exit(MiaError.exit_status)
-
-
-def _fail(message: str, status: int) -> None:
-    print("error:", *message.split(), file=sys.stderr)
-    sys.exit(status)
+    with exit_on_error("Interrupted. Finished models are in the cache."):
+        try:
+            yield
+        except (HydraException, OmegaConfBaseException) as error:
+            raise InputError(explain(error)) from error
+        except ValueError as error:
+            if str(error).startswith("Config group override must be"):
+                raise InputError(
+                    "A group takes the name of an option, as in logger=none."
+                ) from error
+            raise

@@ -4,7 +4,7 @@ import functools
 import importlib.metadata
 import platform
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,15 +12,17 @@ import pandas as pd
 
 from mia import evaluation
 from mia.adversary import Adversary, Knowledge
-from mia.attacks.base import Attack, ShadowAttack, scores_of
-from mia.data.blinding import Blinded
+from mia.attacks.base import Attack, DecidedScores, Outcome, ShadowAttack, scores_of
+from mia.data.blinding import Blinded, Round
 from mia.data.split import Split
 from mia.errors import InputError, MiaError
 from mia.lab.handles import LabModel
 from mia.lab.lab import Lab
 from mia.lab.shadows import ShadowPlan
+from mia.models.base import Checkable
 from mia.report import findings
 from mia.report.results import Results
+from mia.report.verdict import conclusions
 from mia.seeds import derive_seed
 
 _LIBRARIES = (
@@ -30,40 +32,58 @@ _LIBRARIES = (
 
 
 class Pipeline:
-    """Attacks on one split. Making one checks that they can run, and trains nothing."""
+    """Attacks on one split."""
 
     def __init__(
-        self, lab: Lab, split: Split, attacks: Sequence[Attack], fpr: Sequence[float], seed: int
+        self,
+        lab: Lab,
+        split: Split,
+        fpr: Sequence[float],
+        seed: int,
+        groups: pd.DataFrame | None = None,  # indexed by the records' ids
     ) -> None:
         self._lab, self._split, self._fpr, self._seed = lab, split, fpr, seed
-        self._attacks = _by_name(attacks)
-        self._blinded = blinded = Blinded.of(split, seed)
-        self._plan = ShadowPlan(
+        self.blinded = blinded = Blinded.of(split, seed)
+        self._groups = None if groups is None else groups.loc[blinded.record_ids]
+        self.plan = ShadowPlan(
             blinded.candidates, blinded.public, len(split.member), derive_seed(seed, "shadows")
         )
-        for name, attack in self._attacks.items():
-            _check_shadow_count(name, attack, self._plan.group_size)
+
+    def check(self, attacks: Sequence[Attack]) -> None:
+        """That they can run. It trains nothing."""
+        for name, attack in _by_name(attacks).items():
+            if isinstance(attack, Checkable):
+                attack.check(self._split.member)
+            _check_shadow_count(name, attack, self.plan.group_size)
 
     def run(
-        self, target: LabModel, knowledge: Knowledge, undefended: LabModel | None = None
+        self,
+        attacks: Sequence[Attack],
+        target: LabModel,
+        knowledge: Knowledge,
+        undefended: LabModel | None = None,
+        noticed: Sequence[findings.Finding] = (),
     ) -> Results:
-        split, blinded = self._split, self._blinded
+        split, blinded = self._split, self.blinded
         defense: dict[str, Any] | None = None
         accuracies = evaluation.accuracies(blinded, target)
         if undefended:
             defense = {"name": name_of(knowledge.defense), "informed": knowledge.informed}
             defense |= evaluation.utility(blinded, target, undefended)
+        named = _by_name(attacks).items()
         rows, tables = zip(
-            *(self._run_attack(name, target, knowledge) for name in self._attacks), strict=True
+            *(self._run_attack(*each, target, knowledge) for each in named), strict=True
         )
-        found = findings.shift(split) + findings.repeated_rows(split)
-        found += findings.too_few_records(split, self._fpr)
+        found = [*noticed, *findings.shift(split, self._seed), *findings.repeated_rows(split)]
+        found += findings.too_few_records(blinded.key, self._fpr)
+        if not split.is_random:
+            found += findings.mix_ups(blinded, target)
         if sizes := [row["shadow_size"] for row in rows if row["n_shadows"]]:
             found += findings.shadow_mismatch(
                 min(sizes), len(split.member), knowledge.shadows_match
             )
             found += findings.uninformed_attacker(defense)
-        summary = {
+        summary: dict[str, Any] = {
             "config": {},
             "versions": {"python": platform.python_version()} | _library_versions(),
             "records": {role: len(split[role]) for role in split.roles},
@@ -74,22 +94,21 @@ class Pipeline:
             "findings": found + findings.useless_denoiser(rows),
             "attacks": list(rows),
         }
-        return Results(summary, pd.concat(tables, ignore_index=True), self._lab.ledger.curves)
+        scores = pd.concat(tables, ignore_index=True)
+        summary |= {"folds": blinded.key.n_folds} | conclusions(summary, scores)
+        return Results(summary, scores, self._lab.ledger.curves)
 
     def _run_attack(
-        self, name: str, target: LabModel, knowledge: Knowledge
+        self, name: str, attack: Attack, target: LabModel, knowledge: Knowledge
     ) -> tuple[dict[str, Any], pd.DataFrame]:
-        lab, blinded = self._lab, self._blinded
-        adversary = Adversary(
-            name, lab, self._plan, blinded.held_out, knowledge, self._fpr, self._seed
-        )
+        lab, blinded = self._lab, self.blinded
+        adversary = Adversary(name, lab, self.plan, knowledge, self._fpr, self._seed)
         start, n_reused = time.perf_counter(), len(lab.ledger.reused)
-        outcome = adversary.run(self._attacks[name], target)
+        outcome = self._cross_fit(name, lambda records: adversary.run(attack, target, records))
         seconds = time.perf_counter() - start
 
         scores = scores_of(outcome)
-        if scores.shape != blinded.roles.shape or not np.isfinite(scores).all():
-            raise MiaError(f"The attack '{name}' must give one finite score per candidate.")
+        columns = {"score": scores, "p_value": blinded.key.p_values(scores)}
         row = {
             "name": name,
             "n_shadows": adversary.n_shadows,
@@ -97,9 +116,25 @@ class Pipeline:
             "seconds": seconds + lab.ledger.seconds_saved(n_reused),
             "seconds_in_this_run": seconds,
             "denoise": adversary.denoising,
-        }
-        figures = evaluation.figures(blinded, outcome, self._fpr)
-        return row | figures, evaluation.score_table(blinded, name, scores)
+        } | evaluation.figures(blinded, outcome, columns["p_value"], self._fpr)
+        if self._groups is not None:
+            row["groups"], columns["group_p_value"] = evaluation.by_group(
+                blinded.key, self._groups, scores, columns["p_value"], self._fpr
+            )
+        return row, evaluation.score_table(blinded, name, columns)
+
+    def _cross_fit(self, name: str, run: Callable[[Round], Outcome]) -> Outcome:
+        """Each candidate's score from the round of its own fold."""
+        key, scores = self.blinded.key, np.empty(len(self.blinded.candidates))
+        for fold, records in enumerate(self.blinded.rounds()):
+            outcome, rows = run(records), records.candidates.ids
+            own = scores_of(outcome)
+            if own.shape != rows.shape or not np.isfinite(own).all():
+                raise MiaError(f"The attack '{name}' must give one finite score per candidate.")
+            scores[key.folds == fold] = own[key.folds[rows] == fold]
+        if key.n_folds == 1:
+            return outcome
+        return DecidedScores(scores) if isinstance(outcome, DecidedScores) else scores
 
 
 def name_of(part: object) -> str:

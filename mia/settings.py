@@ -23,6 +23,15 @@ Several = Annotated[
     BeforeValidator(lambda value: [value] if isinstance(value, str | int | float) else value),
 ]
 
+
+def _check_levels(levels: tuple[float, ...]) -> tuple[float, ...]:
+    if not levels or not all(1e-9 <= level < 1 for level in levels):
+        raise ValueError("give one or more fractions between 1e-9 and 1, such as 0.01 for 1%")
+    return tuple(dict.fromkeys(levels))
+
+
+Levels = Annotated[Several[float], AfterValidator(_check_levels)]
+
 _RULES = pydantic.ConfigDict(
     extra="forbid", allow_inf_nan=False, arbitrary_types_allowed=True, coerce_numbers_to_str=True
 )

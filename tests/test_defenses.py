@@ -26,8 +26,8 @@ from mia.defenses.rounding import Round
 from mia.defenses.top_k import TopK
 from mia.defenses.wrapping import protect
 from mia.errors import InputError
-from mia.lab.defending import logits_of
 from mia.models.mlp import Mlp
+from mia.models.outputs import logits_of
 
 QUICK = MemGuard(hidden=[32, 16], epochs=30, learning_rate=0.1, hardware=ONE_THREAD)
 SEEDS = st.integers(0, 10_000)

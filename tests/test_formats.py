@@ -23,8 +23,8 @@ from mia.models.convnets import FastNet
 from mia.models.forest import RandomForest
 from mia.models.hardware import Hardware
 from mia.models.mlp import Mlp, MlpRegressor
+from mia.report.plots import save_roc_plot
 from mia.report.results import Results
-from mia.report.roc_plot import save_roc_plot
 from mia.report.table import print_results
 
 FORMAT_1 = ROOT / "tests" / "fixtures" / "format_1"

@@ -5,11 +5,26 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics
 
+from mia.stats import operating_points
 from mia.stats.calibration import leave_one_out_p_values, p_values, records_needed, upper_quantile
 from mia.stats.intervals import tpr_interval
-from mia.stats.operating_points import calibrated_point, native_point, roc_point
+from mia.stats.operating_points import native_point, roc_point
 from mia.stats.pinball import pinball_loss
-from mia.stats.roc import Roc, balanced_accuracy
+from mia.stats.roc import Roc, accuracy_at, best_threshold
+from mia.stats.roles import Roles
+
+
+def calibrated_point(*scores_by_role_and_level):
+    *parts, level = scores_by_role_and_level
+    role = np.repeat(range(3), [len(part) for part in parts])
+    roles = Roles(role == 0, role == 1, role == 2, np.zeros_like(role))
+    return operating_points.calibrated_point(roles.p_values(np.concatenate(parts)), roles, level)
+
+
+def balanced_accuracy(members, others, calibration):
+    threshold = best_threshold(np.r_[members, others, calibration], calibration)
+    return accuracy_at(threshold, members, others)
+
 
 tied_scores = st.lists(st.integers(-4, 4), min_size=1, max_size=60).map(
     lambda values: np.array(values, dtype=float)

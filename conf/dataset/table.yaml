@@ -9,3 +9,4 @@ drop: []
 categorical: []
 decimal: auto  # or point, comma
 encoding: utf-8-sig
+sheet: null  # of a workbook; null: the only one with content

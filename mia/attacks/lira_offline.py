@@ -37,7 +37,7 @@ class OfflineLira(ReferenceAttack):
         [candidates] = self.sides(shadows, attacker.candidates, views, False)
         [held_out] = self.sides(shadows, attacker.held_out, views, False)
         # A single pair leaves the candidates no residual, but held-out records are OUT of both.
-        pooled_std = candidates.pooled_std or held_out.pooled_std
+        pooled_std = candidates.pooled_std or held_out.pooled_std or 1.0
 
         def std_of(side: Side) -> Floats:
             if self.variance == "pooled":

@@ -1,8 +1,10 @@
 """Take from a split everything that would tell an attack a candidate's role."""
 
 import dataclasses
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,8 +12,18 @@ from mia.arrays import Ints
 from mia.data.records import Records
 from mia.data.split import CANDIDATE_ROLES, Split
 from mia.seeds import derive_rng
+from mia.stats.roles import Roles
 
 HELD_OUT_SHARE = 0.15  # of the public records
+N_FOLDS = 2  # more would leave each fold too few non-members for a low FPR
+
+
+class Round(NamedTuple):
+    """The records of one run of an attack."""
+
+    candidates: Records
+    public: Records
+    held_out: Records
 
 
 @dataclass(frozen=True)
@@ -23,6 +35,7 @@ class Blinded:
     held_out: Records
     roles: Ints  # of each candidate, as an index into CANDIDATE_ROLES
     record_ids: Ints  # of each candidate in the dataset
+    lots: Ints  # a random order of the candidates, in which they are dealt into folds
 
     @classmethod
     def of(cls, split: Split, seed: int) -> "Blinded":
@@ -39,7 +52,35 @@ class Blinded:
             public.take(slice(n_held_out)),
             roles[order],
             candidates.ids,
+            rng.permutation(len(order)),
         )
+
+    @cached_property
+    def key(self) -> Roles:
+        """Without calibration records, each role is dealt into folds for cross-fitting."""
+        member, nonmember, calibration = (self.roles == role for role in range(3))
+        if calibration.any():
+            return Roles(member, nonmember, calibration, np.zeros(len(member), np.int8))
+        folds, drawn = np.zeros(len(member), np.int8), member[self.lots]
+        folds[self.lots] = np.where(drawn, drawn.cumsum(), (~drawn).cumsum()) % N_FOLDS
+        return Roles(member, nonmember, nonmember, folds, N_FOLDS)
+
+    def rounds(self) -> Iterator[Round]:
+        """One per fold, in which the other folds' non-members are the public records.
+
+        All members stay candidates, as they help to predict each other. Only the fold's own
+        scores are kept.
+        """
+        if self.key.n_folds == 1:
+            yield Round(self.candidates, self.public, self.held_out)
+            return
+        for fold in range(self.key.n_folds):
+            is_public = self.key.nonmember & (self.key.folds != fold)
+            candidates, public = (
+                self.candidates.take(np.flatnonzero(side)) for side in (~is_public, is_public)
+            )
+            # Nothing is held out, so the attacks' own thresholds are not reported.
+            yield Round(candidates, public, public.take(slice(1)))
 
     def by_role(self, values: np.ndarray) -> list[Any]:
         """The values of the members, the non-members and the calibration records."""

@@ -1,6 +1,7 @@
 """Decide what a table's columns hold: numbers, dates or categories."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Literal
 
@@ -25,6 +26,20 @@ _OTHER_DATE = (
     rf"((\d\d?|{_MONTH})[/. -]+(\d\d?|{_MONTH})[/., -]+(\d\d|\d{{4}})"
     r"|\d{4}[/.-]\d\d?[/.-]\d\d?)( .*)?"
 )
+
+
+def find_columns(frame: pd.DataFrame, wanted: Sequence[str], source: object) -> list[str]:
+    """The columns with these names, in any letter case unless that is ambiguous."""
+    found = []
+    for name in wanted:
+        alike = [each for each in frame if str(each).casefold() == str(name).strip().casefold()]
+        if name not in alike and len(alike) != 1:
+            shown = ", ".join(map(str, frame.columns[:30])) + (
+                ", ..." if frame.shape[1] > 30 else ""
+            )
+            raise InputError(f"{source} has no column '{name}'. Its header reads: {shown}.")
+        found.append(name if name in alike else alike[0])
+    return found
 
 
 def tidy_text(column: pd.Series) -> pd.Series:
@@ -109,16 +124,45 @@ def _mark_examples(cells: pd.DataFrame) -> dict[str, str]:
     return examples
 
 
-def labels_of(column: pd.Series, decimal: DecimalMark) -> pd.Series:
-    """Class labels. 'Yes' is 'yes', and '1.0' is '1'."""
+def outputs_of(column: pd.Series, decimal: DecimalMark) -> pd.Series:
+    """A model's outputs. Unlike features, they may be infinite, and '80%' is 0.8."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column.astype("float64")
+    with suppress(pa.ArrowInvalid):
+        plain = column if decimal == "." else column.str.replace(".", "x").str.replace(",", ".")
+        return pd.Series(pa.array(plain).cast(pa.float64()).to_numpy(zero_copy_only=False))
+    text = tidy_text(column)
+    numbers = _numbers(text, decimal)
+    if (stray := numbers.isna() & text.notna()).any():
+        raise InputError(
+            f"'{column.iloc[stray.argmax()]}' in column '{column.name}', data row "
+            f"{stray.argmax() + 1}, is no number. Correct it, or name only the columns that hold "
+            "the model's outputs."
+        )
+    return numbers.mask(text.str.endswith("%"), numbers / 100)
+
+
+def tidy_labels(column: pd.Series, decimal: DecimalMark) -> pd.Series:
+    """'Yes' is 'yes', '1.0' is '1', and '>50K.' is '>50K' where both occur."""
     labels = column if pd.api.types.is_any_real_numeric_dtype(column) else tidy_text(column)
     if labels.isna().any():
         raise InputError(
             f"The label '{column.name}' is missing in {labels.isna().sum():,} rows, first in data "
             f"row {labels.isna().argmax() + 1}. Fill in or remove those rows."
         )
-    if labels.dtype == "str" and (numbers := _numbers(labels, decimal)).notna().all():
-        labels = numbers
+    if labels.dtype != "str":
+        return labels
+    codes, spellings = pd.factorize(labels)
+    spellings = spellings.to_series(index=range(len(spellings)))
+    bare = spellings.str.removesuffix(".")
+    spellings = bare.where(bare.isin(spellings), spellings)
+    numbers = _numbers(spellings, decimal)
+    return (numbers if numbers.notna().all() else spellings).iloc[codes].set_axis(column.index)
+
+
+def labels_of(column: pd.Series, decimal: DecimalMark) -> pd.Series:
+    """Class labels to train on."""
+    labels = tidy_labels(column, decimal)
     n_classes = labels.nunique()
     if not 2 <= n_classes <= min(MAX_CLASSES, max(len(labels) // 4, 2)):
         raise InputError(

@@ -25,36 +25,42 @@ class _Layout(NamedTuple):
     header_end: int  # lines up to and including the header
 
 
-def read_cells(path: Path, encoding: str) -> pd.DataFrame:
-    """The cells under the header as trimmed text, without empty rows and unnamed filler columns."""
+def read_cells(path: Path, encoding: str, origin: Path | None = None) -> pd.DataFrame:
+    """The cells under the header as trimmed text, without empty rows and unnamed filler columns.
+
+    Errors name `origin`, if the text was converted from that file.
+    """
     try:
-        layout = _find_layout(path, encoding)
+        if not (layout := _find_layout(path, encoding)):
+            raise InputError(
+                f"{origin or path} holds no table. It needs a header and rows below it, with "
+                "columns separated by commas, semicolons, tabs or bars."
+            )
         cells = _read_rows(path, encoding, layout)
     except UnicodeError as error:
         raise InputError(
             f"{path} is not {encoding} text. Save it as 'CSV UTF-8', or name its encoding, as in "
             "dataset.encoding=cp1252 or dataset.encoding=utf-16."
         ) from error
-    cells = cells.apply(lambda column: column.str.strip())
-    cells = cells[(cells != "").any(axis=1)].reset_index(drop=True)
+    for position in cells:  # one at a time, to hold one copy of the text
+        cells[position] = cells[position].str.strip()
+    if not (filled := (cells != "").any(axis=1)).all():
+        cells = cells[filled].reset_index(drop=True)
     for position, name in enumerate(layout.header):
         is_row_index = position == 0 and not name and cells[0].is_unique
         if not name and not is_row_index and (cells[position] != "").any():
-            raise InputError(f"Column {position + 1} of {path} has values but no name. Name it.")
+            raise InputError(
+                f"Column {position + 1} of {origin or path} has values but no name. Name it."
+            )
     named = {position: name for position, name in enumerate(layout.header) if name}
     return cells[list(named)].set_axis(list(named.values()), axis=1)
 
 
-def _find_layout(path: Path, encoding: str) -> _Layout:
+def _find_layout(path: Path, encoding: str) -> _Layout | None:
     with io.TextIOWrapper(pa.input_stream(path), encoding, newline="") as text:
         lines = list(islice(text, _LINES_SAMPLED))
     layouts = [layout for mark in _SEPARATORS if (layout := _layout_with(mark, lines))]
-    if not layouts:
-        raise InputError(
-            f"{path} holds no table. It needs a header and rows below it, with columns separated "
-            "by commas, semicolons, tabs or bars."
-        )
-    return max(layouts)
+    return max(layouts, default=None)
 
 
 def _layout_with(separator: str, lines: list[str]) -> _Layout | None:

@@ -49,6 +49,11 @@ class Records:
     def __len__(self) -> int:
         return len(self.labels)
 
+    @property
+    def has_features(self) -> bool:
+        """Saved predictions may come without any."""
+        return isinstance(self.features, ImageFiles) or self.features.shape[1] > 0
+
     def take(self, rows: Ints | slice) -> "Records":
         if isinstance(self.features, pd.DataFrame):
             # The old index would tell an attack where each row came from.

@@ -20,10 +20,11 @@ MIN_RECORDS_PER_ROLE = 10
 class Split:
     member: Records  # train the target
     nonmember: Records  # measure the false positive rate
-    calibration: Records  # non-members that set the threshold
+    calibration: Records  # non-members that set the threshold; if none, the others are cross-fitted
     public: Records  # non-members that the attacker knows
     may_be_shifted: bool = False  # members and non-members come from sets that may differ
     defender: Records | None = None  # non-members that a defense learns from
+    is_random: bool = False  # the roles were dealt by chance from one set, so they cannot differ
 
     @property
     def roles(self) -> tuple[str, ...]:
@@ -65,7 +66,8 @@ class Splitter(ABC):
         member, nonmember, calibration, public = map(records.take, parts)
         in_test_set = np.concatenate(parts[:2]) >= training_size(records)
         shifted = isinstance(records, Collection) and records.sets_may_differ and in_test_set.any()
-        return Split(member, nonmember, calibration, public, bool(shifted), defender)
+        is_random = isinstance(self, RandomSplit | MemGuardSplit)
+        return Split(member, nonmember, calibration, public, bool(shifted), defender, is_random)
 
 
 @settings

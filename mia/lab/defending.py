@@ -17,9 +17,9 @@ from mia.lab.shadows import Shadows
 from mia.models.base import Curves, StackLearner
 from mia.models.batches import in_batches
 from mia.models.defense import Denoiser, LearningDefense, OutputDefense
+from mia.models.outputs import FLOOR, logits_of
 from mia.seeds import derive_seed
 
-_FLOOR = 1e-300
 _MAX_KNOWN = 10_000  # members, and non-members, that a defense learns from: as on Texas100
 
 
@@ -47,18 +47,6 @@ class Filtered(LabModel):
         return self._query(model, method, records)
 
 
-def logits_of(probabilities: Floats, floor: float) -> Floats:
-    """The zeros share what is missing to 1, as an attacker would guess.
-
-    The logarithm of a tiny constant would swamp the other signals, and flatter the defense.
-    """
-    zeros = probabilities == 0
-    missing = 1 - probabilities.sum(axis=1, keepdims=True)
-    guess = np.maximum(missing / zeros.sum(axis=1, keepdims=True).clip(min=1), floor)
-    smallest = probabilities.min(axis=1, keepdims=True, where=~zeros, initial=1)
-    return np.log(np.where(zeros, np.minimum(guess, smallest / 2).clip(min=_FLOOR), probabilities))
-
-
 @dataclass(frozen=True)
 class Ward:
     """A model to defend, with what its defender knows."""
@@ -73,7 +61,7 @@ class Ward:
 def defend(
     lab: Lab, defense: OutputDefense | LearningDefense, wards: Sequence[Ward], stacked: bool = False
 ) -> list[LabModel]:
-    floor = getattr(defense, "floor", _FLOOR)
+    floor = getattr(defense, "floor", FLOOR)
     if isinstance(defense, OutputDefense):
         return [_filtered(defense, ward.model, defense.release, floor) for ward in wards]
 
@@ -104,7 +92,7 @@ def defend_shadows(
 
 
 def denoised(model: LabModel, denoiser: Denoiser) -> LabModel:
-    return _filtered(denoiser, model, denoiser.denoise, getattr(model, "floor", _FLOOR))
+    return _filtered(denoiser, model, denoiser.denoise, getattr(model, "floor", FLOOR))
 
 
 def _filtered(

@@ -5,14 +5,31 @@ from typing import Any
 
 import numpy as np
 
+from mia.arrays import Floats, Ints
+from mia.data.blinding import Blinded
 from mia.data.split import Split
+from mia.lab.handles import LabModel, signal_of
 from mia.lab.shadows import SIZE_TOLERANCE
+from mia.models.blind import blind_difference
 from mia.stats.calibration import records_needed
+from mia.stats.roles import Roles
 
 Finding = dict[str, Any]
 
+FALSE_ALARMS = 0.002  # the chance that one of the tests speaks when all is well
 
-def shift(split: Split) -> list[Finding]:
+
+def shift(split: Split, seed: int) -> list[Finding]:
+    if split.is_random:
+        return []
+    difference = blind_difference(split.member, split.nonmember, seed)
+    if difference.p_value < FALSE_ALARMS:
+        message = (
+            f"Members and non-members can be told apart without the model, by {difference.where}. "
+            "An attack may find that difference instead of leakage, or be hindered by it. Draw "
+            "both from one population, and leave out columns that follow the order of the rows."
+        )
+        return [{"kind": "shift", "message": message, "p_value": difference.p_value}]
     if not split.may_be_shifted:
         return []
     message = (
@@ -23,8 +40,46 @@ def shift(split: Split) -> list[Finding]:
     return [{"kind": "shift", "message": message}]
 
 
+def mix_ups(blinded: Blinded, target: LabModel) -> list[Finding]:
+    """Signs that the roles or the classes were given the wrong way round."""
+    from scipy import stats
+
+    def answers(logits: Floats, labels: Ints) -> Floats:
+        return np.column_stack(
+            [logits[np.arange(len(labels)), labels] - logits.mean(axis=1), logits.argmax(axis=1)]
+        )
+
+    records = blinded.candidates
+    signal, predictions = signal_of(target, records, answers).T
+    member, findings = blinded.key.member, []
+    if (
+        stats.mannwhitneyu(signal[member], signal[~member], alternative="less").pvalue
+        < FALSE_ALARMS
+    ):
+        message = (
+            "The model fits the non-members better than the members. They may have been swapped: "
+            "the members are the records that it was trained on."
+        )
+        findings.append({"kind": "swapped", "message": message})
+    predictions, n_classes = predictions.astype(int), len(records.classes)
+    shares = [
+        np.bincount(each, minlength=n_classes) / len(records)
+        for each in (predictions, records.labels)
+    ]
+    correct, chance = int((predictions == records.labels).sum()), min(shares[0] @ shares[1], 1)
+    if stats.binom.cdf(correct, len(records), chance) < FALSE_ALARMS:
+        message = (
+            f"The model is right less often ({correct / len(records):.0%}) than by chance "
+            f"({chance:.0%}). Its outputs may be in another order than the classes."
+        )
+        findings.append({"kind": "wrong_classes", "message": message})
+    return findings
+
+
 def repeated_rows(split: Split) -> list[Finding]:
     """Counted, not dropped: dropping them would shift the distribution."""
+    if not split.member.has_features:
+        return []
     hashes = {role: split[role].row_hashes() for role in split.roles}
     counts = {}
     for role in hashes:
@@ -41,13 +96,15 @@ def repeated_rows(split: Split) -> list[Finding]:
     return [{"kind": "repeated_rows", "message": message, "counts": counts}]
 
 
-def too_few_records(split: Split, levels: Sequence[float]) -> list[Finding]:
+def too_few_records(roles: Roles, levels: Sequence[float]) -> list[Finding]:
+    sizes = {"calibration": roles.calibrates.sum(), "nonmember": roles.nonmember.sum()}
+    if roles.n_folds > 1:
+        del sizes["calibration"]
     findings = []
     for level in levels:
-        needed = records_needed(level)
-        short = [role for role in ("calibration", "nonmember") if len(split[role]) < needed]
-        if short:
-            have = " and ".join(f"{len(split[role]):,} {role} records" for role in short)
+        needed = records_needed(level) * roles.n_folds
+        if short := [f"{size:,} {role} records" for role, size in sizes.items() if size < needed]:
+            have = " and ".join(short)
             message = f"An FPR of {level * 100:g}% needs {needed:,} records; there are {have}."
             findings.append({"kind": "too_few_records", "message": message, "level": level})
     return findings

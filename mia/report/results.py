@@ -1,5 +1,6 @@
 """What a run found, and its files."""
 
+import html
 import json
 import tempfile
 from dataclasses import dataclass, field
@@ -8,7 +9,9 @@ from typing import Any
 
 import pandas as pd
 
+from mia.arrays import Floats
 from mia.errors import InputError
+from mia.report.html import REPORT_FILE, render
 from mia.stats.roc import Roc
 
 FORMAT = 1
@@ -26,12 +29,25 @@ class Results:
         """What results.json holds."""
         return json.loads(self._json())
 
+    def members_and_nonmembers(self, attack: str) -> list[Floats]:
+        """Their scores."""
+        scores, own = self.scores["score"].to_numpy(), self.scores["attack"] == attack
+        return [scores[own & (self.scores["role"] == role)] for role in ("member", "nonmember")]
+
     def roc(self, attack: str) -> Roc:
-        rows = self.scores[self.scores["attack"] == attack]
-        members, nonmembers = (
-            rows.loc[rows["role"] == role, "score"].to_numpy() for role in ("member", "nonmember")
-        )
-        return Roc.of(members, nonmembers)
+        return Roc.of(*self.members_and_nonmembers(attack))
+
+    def to_html(self) -> str:
+        """What report.html holds."""
+        return render(self)
+
+    def _repr_html_(self) -> str:
+        """In a frame, so that neither the notebook's styles nor the report's reach the other."""
+        frame = 'title="Membership audit" sandbox style="width: 100%; height: 45rem; border: 0"'
+        return f'<iframe {frame} srcdoc="{html.escape(self.to_html())}"></iframe>'
+
+    def __repr__(self) -> str:
+        return f"<Results: {self.summary.get('verdict', {}).get('message', 'see to_dict()')}>"
 
     def save(self, folder: str | Path) -> None:
         """No file is ever half written, and results.json arrives last."""
@@ -40,10 +56,12 @@ class Results:
         with tempfile.TemporaryDirectory(dir=folder) as name:
             scratch = Path(name)
             self.scores.to_parquet(scratch / SCORES_FILE, index=False)
-            (scratch / SCORES_FILE).chmod(0o600)  # it says who was a member
+            (scratch / REPORT_FILE).write_text(self.to_html(), "utf-8")
+            for file in (SCORES_FILE, REPORT_FILE):
+                (scratch / file).chmod(0o600)  # they say who was a member
             (scratch / CURVES_FILE).write_text(json.dumps(self.curves))
             (scratch / SUMMARY_FILE).write_text(self._json() + "\n")
-            for file in (SCORES_FILE, CURVES_FILE, SUMMARY_FILE):
+            for file in (SCORES_FILE, REPORT_FILE, CURVES_FILE, SUMMARY_FILE):
                 (scratch / file).replace(folder / file)
 
     @classmethod

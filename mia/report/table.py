@@ -6,6 +6,7 @@ from typing import Any
 from rich import box
 from rich.console import Console
 from rich.table import Table
+from rich.text import Text
 
 from mia.report.results import Results
 from mia.stats.calibration import records_needed
@@ -20,10 +21,11 @@ def print_results(results: Results) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     console.width = max(console.width, 80)  # narrower would cut numbers short
     target, sizes = summary["target"], summary["records"]
-    console.print(
-        f"\nTarget: accuracy {target['train_accuracy']:.1%} on {sizes['member']:,} members, "
-        f"{target['test_accuracy']:.1%} on {sizes['nonmember']:,} non-members"
-    )
+    members, others = f"{sizes['member']:,} members", f"{sizes['nonmember']:,} non-members"
+    if target["train_accuracy"] is not None:
+        members = f"accuracy {target['train_accuracy']:.1%} on {members}"
+        others = f"{target['test_accuracy']:.1%} on {others}"
+    console.print(f"\nTarget: {members}, {others}")
     if defense := summary.get("defense"):
         console.print(
             f"Defense: {defense['name']}, mean L1 distortion {defense['l1_distortion']:.3f}, "
@@ -40,18 +42,46 @@ def print_results(results: Results) -> None:
         for header in _HEADERS:
             table.add_column(header, justify="left" if header == "Threshold" else "right")
         for at in attack["at_fpr"]:
-            for row in _rows(at):
+            for row in _rows(at, summary.get("folds", 1)):
                 table.add_row(*row, style="bold" if row[1] == "calibrated" else None)
         console.print(table)
+        if groups := attack.get("groups"):
+            console.print(_group_table(groups))
     for finding in summary["findings"]:
         console.print(f"Note: {finding['message']}")
     console.print(f"Targets and shadows trained in this run: {summary['models_trained']}")
+    if verdict := summary.get("verdict"):
+        console.print(verdict["message"])
+        if verdict["outcome"] == "leaks" and (bound := summary["epsilon"]["lower_bound"]):
+            console.print(f"Its epsilon is at least {bound:.2f}, with 95% confidence.")
+    if gate := summary.get("gate"):
+        console.print(f"Gate: {gate['outcome']}. {gate['message']}")
 
 
-def _rows(at: dict[str, Any]) -> Iterator[list[str]]:
+def _group_table(groups: list[dict[str, Any]]) -> Table:
+    level = f"{groups[0]['at_fpr'][0]['level'] * 100:g}%"
+    table = Table(f"Group, at {level}", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for header in ("Members", "Common TPR", "FPR", "Conditional TPR", "FPR"):
+        table.add_column(header, justify="right")
+    for group in groups:
+        points = (group["at_fpr"][0][kind] for kind in ("common", "conditional"))
+        cells = [f"{at[rate]:.2%}" if at else "-" for at in points for rate in ("tpr", "fpr")]
+        table.add_row(
+            Text(f"{group['column']} = {group['value']}"), f"{group['members']:,}", *cells
+        )
+    return table
+
+
+def _rows(at: dict[str, Any], folds: int) -> Iterator[list[str]]:
     level = f"{at['level'] * 100:g}%"
     if at["calibrated"] is None:
-        yield [level, "calibrated", "-", "-", f"needs {records_needed(at['level']):,} records"]
+        yield [
+            level,
+            "calibrated",
+            "-",
+            "-",
+            f"needs {records_needed(at['level']) * folds:,} records",
+        ]
     for name in OPERATING_POINTS:
         if point := at[name]:
             interval = point.get("tpr_interval")

@@ -8,8 +8,8 @@ import numpy as np
 
 from mia import progress
 from mia.errors import MiaError
+from mia.report.plots import PLOT_FILE
 from mia.report.results import Results
-from mia.report.roc_plot import PLOT_FILE
 from mia.report.table import OPERATING_POINTS
 from mia.settings import Several, settings
 

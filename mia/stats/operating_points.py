@@ -2,26 +2,23 @@
 
 from typing import Any
 
-import numpy as np
-
 from mia.arrays import Floats, Mask
-from mia.stats.calibration import p_values, records_needed
+from mia.stats.calibration import records_needed
 from mia.stats.intervals import tpr_interval
 from mia.stats.roc import Roc
+from mia.stats.roles import Roles
 
 Point = dict[str, Any]
 
 
-def calibrated_point(
-    members: Floats, nonmembers: Floats, calibration: Floats, level: float
-) -> Point | None:
-    """Flag p <= level. The FPR is measured on non-members that did not set the threshold."""
-    if len(calibration) < records_needed(level):
+def calibrated_point(p_values: Floats, roles: Roles, level: float) -> Point | None:
+    """Flag p <= level. No non-member takes part in setting its own threshold."""
+    if not roles.supports(level):
         return None
-    tpr = np.mean(p_values(members, calibration) <= level)
-    fpr = np.mean(p_values(nonmembers, calibration) <= level)
-    interval = tpr_interval(members, calibration, level)
-    return _point(float(tpr), float(fpr)) | {"tpr_interval": list(interval)}
+    # Against the calibration records, p-values rank as the scores do, and they do so across folds.
+    interval = tpr_interval(-p_values[roles.member], -p_values[roles.calibrates], level)
+    flagged = p_values <= level
+    return rates(flagged[roles.member], flagged[roles.nonmember]) | {"tpr_interval": [*interval]}
 
 
 def roc_point(roc: Roc, n_nonmembers: int, level: float) -> Point | None:
@@ -33,6 +30,10 @@ def native_point(members_flagged: Mask, nonmembers_flagged: Mask, level: float) 
     """An attack's own decisions, with the FPR that they really had."""
     if len(nonmembers_flagged) < records_needed(level):
         return None
+    return rates(members_flagged, nonmembers_flagged)
+
+
+def rates(members_flagged: Mask, nonmembers_flagged: Mask) -> Point:
     return _point(float(members_flagged.mean()), float(nonmembers_flagged.mean()))
 
 

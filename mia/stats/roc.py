@@ -33,17 +33,16 @@ class Roc:
         return float(self.tpr[point]), float(self.fpr[point])
 
 
-def balanced_accuracy(members: Floats, nonmembers: Floats, calibration: Floats) -> float:
-    """Balanced accuracy at a threshold chosen without knowing who is a member.
+def best_threshold(candidates: Floats, calibration: Floats) -> float:
+    """For balanced accuracy, chosen without knowing who is a member.
 
-    The threshold maximises the share of all candidates that reach it minus the share of
-    calibration records that do. In expectation that gap is proportional to TPR - FPR.
+    It maximises the share of all candidates that reach it minus the share of calibration
+    records that do. In expectation that gap is proportional to TPR - FPR.
     """
-    candidates = np.r_[members, nonmembers, calibration]
     thresholds = np.unique(candidates)
     gap = count_at_least(candidates, thresholds) / len(candidates)
     gap -= count_at_least(calibration, thresholds) / len(calibration)
-    return accuracy_at(thresholds[np.argmax(gap)], members, nonmembers)
+    return thresholds[np.argmax(gap)]
 
 
 def accuracy_at(threshold: float, members: Floats, nonmembers: Floats) -> float:

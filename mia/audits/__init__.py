@@ -1,0 +1,1 @@
+"""Audit a model that a user brings: from Python, or from files."""

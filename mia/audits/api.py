@@ -1,0 +1,164 @@
+"""`mia.audit` and `mia.infer`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mia.audits.audit import Audit
+from mia.audits.subject import Source, Subject
+from mia.data.columns import find_columns
+from mia.data.given import Inputs, comes_from
+from mia.data.groups import groups_of
+from mia.errors import InputError
+from mia.models.foreign import answers_of, trainer_of
+from mia.models.outputs import Kind
+from mia.report.results import Results
+
+Groups = Sequence[str] | Mapping[str, tuple[Any, Any]]
+
+
+def audit(
+    model: Any,
+    members: Any,
+    nonmembers: Any,
+    *,
+    attacks: Sequence[Any] | None = None,
+    n_shadows: int | None = None,
+    fpr: float | Sequence[float] = Audit.fpr,
+    seed: int = 0,
+    time_budget: float = Audit.time_budget,
+    max_tpr: float | None = None,
+    train: Callable[[Any, Any], Any] | None = None,
+    groups: Groups | None = None,
+    ids: tuple[Any, Any] | None = None,
+    classes: Sequence[Any] | None = None,
+    outputs: Kind = "auto",
+) -> Results:
+    """Measure how much a trained classifier reveals about who was in its training data.
+
+    Args:
+        model: A fitted estimator, a torch module, or a function from a batch to its outputs.
+        members: The training set: `(X, y)`, `X` alone, or a torch dataset.
+        nonmembers: Records from the same population that had no part in training or tuning.
+        attacks: Names or attack objects. By default, the strongest that fit `time_budget`.
+        n_shadows: How often to refit the model. By default, as often as fits `time_budget`.
+        fpr: The false positive rates to report, as fractions.
+        seed: Decides the folds, the shadows and the attacks' fits.
+        time_budget: Roughly how many seconds the default attacks may take.
+        max_tpr: A limit on the TPR at the first `fpr`. The outcome is `to_dict()["gate"]`.
+        train: `train(X, y)` gives a fresh model, trained as this one was. It allows shadows.
+        groups: Column names, or `{name: (values for members, values for non-members)}`.
+        ids: `(for members, for non-members)`, to name the most exposed records.
+        classes: The label of each output column, if the model does not know them.
+        outputs: Whether a function or module gives "probabilities" or "logits".
+    """
+    options = Audit.checked(
+        attacks=attacks,
+        n_shadows=n_shadows,
+        fpr=fpr,
+        seed=seed,
+        time_budget=time_budget,
+        max_tpr=max_tpr,
+    )
+    sides = {"members": members, "nonmembers": nonmembers}
+    return options.run(_subject(model, sides, classes, outputs, train, groups, ids))
+
+
+def infer(
+    model: Any,
+    records: Any,
+    nonmembers: Any,
+    *,
+    attack: Any = None,
+    fpr: float = 0.01,
+    seed: int = 0,
+    classes: Sequence[Any] | None = None,
+    outputs: Kind = "auto",
+) -> pd.DataFrame:
+    """Decide for each of `records` whether the model was trained on it.
+
+    The arguments are those of `audit`. The result has one row per record, in their order, with
+    `score`, `p_value` and the decision `member`, which is wrong for a share `fpr` of non-members.
+    """
+    options = Audit.checked(attacks=attack and [attack], fpr=fpr, seed=seed)
+    return options.infer(
+        _subject(model, {"records": records, "nonmembers": nonmembers}, classes, outputs)
+    )
+
+
+def _subject(
+    model: Any,
+    sides: dict[str, Any],
+    classes: Sequence[Any] | None,
+    kind: Kind,
+    train: Callable[[Any, Any], Any] | None = None,
+    groups: Groups | None = None,
+    ids: tuple[Any, Any] | None = None,
+) -> Subject:
+    if kind not in ("auto", "probabilities", "logits"):
+        raise InputError(f"outputs={kind} is not possible. Give 'probabilities' or 'logits'.")
+    (first, first_labels), (second, second_labels) = (_pair(*side) for side in sides.items())
+    if (first_labels is None) != (second_labels is None):
+        raise InputError(
+            f"Give labels with both {' and '.join(sides)}, as (X, y), or with neither."
+        )
+    inputs, sizes = first.joined(second, "records"), [len(first), len(second)]
+    labels = first_labels and second_labels and first_labels.joined(second_labels, "labels")
+
+    def column(name: str, pair: tuple[Any, Any]) -> pd.Series:
+        if len(pair) != 2 or [len(part) for part in pair] != sizes:
+            raise InputError(f"{name} must be a pair, of {sizes[0]:,} and {sizes[1]:,} values.")
+        return pd.concat([pd.Series(np.asarray(part)) for part in pair], ignore_index=True)
+
+    frame = None
+    if isinstance(groups, Mapping):
+        frame = pd.DataFrame(
+            {name: column(f"groups['{name}']", pair) for name, pair in groups.items()}
+        )
+    elif groups:
+        if not isinstance(inputs.values, pd.DataFrame):
+            raise InputError(
+                "Only a DataFrame has columns to name as groups. Give "
+                "groups={name: (values for members, values for non-members)}."
+            )
+        names = find_columns(
+            inputs.values, [groups] if isinstance(groups, str) else groups, "The table"
+        )
+        frame = inputs.values[names].reset_index(drop=True)
+    extras = {
+        "groups": None if frame is None or frame.empty else groups_of(frame),
+        "ids": None if ids is None else column("ids", ids).astype("str"),
+    }
+    answers = answers_of(model, inputs, kind)
+    if classes is not None:
+        answers = answers.named(classes)
+    trainer = (
+        (lambda features, labels, seed: train(features, labels)) if train else trainer_of(model)
+    )
+    source = Source(model, inputs, kind, trainer, labels)
+    is_member = np.repeat([True, False], sizes)
+    return Subject.of(
+        inputs.features(), labels and labels.values, answers, is_member, source=source, **extras
+    )
+
+
+def _pair(name: str, given: Any) -> tuple[Inputs, Inputs | None]:
+    is_dataset = comes_from(given, "torch.utils.data")
+    if is_dataset:
+        from mia.models.neural.foreign import tensors_of
+
+        given = tensors_of(given, name)
+    elif not (
+        isinstance(given, tuple | list)
+        and len(given) == 2
+        and (isinstance(given, tuple) or np.ndim(given[0]) > 1)
+    ):
+        given = given, None
+    inputs, labels = (None if part is None else Inputs.of(part) for part in given)
+    if not inputs:
+        raise InputError(f"{name} is empty. Give some records.")
+    if labels is not None and len(labels) != len(inputs):
+        raise InputError(f"{name} has {len(inputs):,} rows but {len(labels):,} labels.")
+    return inputs, labels

@@ -1,0 +1,78 @@
+"""What `mia audit` and `mia infer` do once their options are parsed."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+
+import pandas as pd
+
+from mia import progress
+from mia.audits.audit import Audit
+from mia.audits.subject import Subject
+from mia.errors import InputError
+from mia.report.html import REPORT_FILE
+from mia.report.table import print_results
+from mia.report.verdict import percent
+
+DECISIONS_FILE = "decisions.csv"
+GATE_FAILED = 1
+
+
+def audit(options: Audit, subject: Subject, folder: Path) -> int:
+    results = options.run(subject)
+    results.save(folder)
+    print_results(results)
+    progress.say(f"The report is {folder / REPORT_FILE}")
+    passed = options.max_tpr is None or results.summary["gate"]["outcome"] == "passed"
+    return 0 if passed else GATE_FAILED
+
+
+def infer(options: Audit, subject: Subject, folder: Path) -> None:
+    table = options.infer(subject)
+    if "id" in table:  # a spreadsheet would run these as formulas
+        is_formula = (
+            table["id"].str.match(r"[=+\-@\t\r]")
+            & pd.to_numeric(table["id"], errors="coerce").isna()
+        )
+        table["id"] = table["id"].mask(is_formula, "'" + table["id"])
+    (file := folder / DECISIONS_FILE).touch(0o600)
+    table.to_csv(file, index=False)
+    level = options.fpr[0]
+    print(
+        f"{table['member'].sum():,} of {len(table):,} records are flagged as members at "
+        f"{percent(level)} FPR. If none were members, about {level * len(table):,.0f} would be."
+    )
+    progress.say(f"The decisions are in {file}")
+
+
+def out_folder(out: Path | None) -> Path:
+    """Made now, so that a wrong path costs no work."""
+    folder = out or Path("outputs") / f"{datetime.now():%Y-%m-%d/%H-%M-%S.%f}"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {folder} ({error.strerror}). Choose another --out."
+        ) from error
+    return folder
+
+
+@contextmanager
+def in_terms_of_options() -> Iterator[None]:
+    """Errors name settings as a config or Python spells them."""
+    try:
+        yield
+    except InputError as error:
+        message = re.sub(
+            r"dataset\.(decimal|encoding|sheet|drop|categorical)(=?)",
+            lambda m: f"--{m[1]}{m[2] and ' '}",
+            str(error),
+        )
+        message = re.sub(
+            r"^(?:attack\.)?(fpr|max_tpr|n_shadows|time_budget|seed)=",
+            lambda m: f"--{m[1].replace('_', '-')} ",
+            message,
+        )
+        raise InputError(message) from error

@@ -1,0 +1,126 @@
+"""What is audited: the records, and the model's answers on them."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mia.arrays import Floats, Ints, Mask
+from mia.data.given import Inputs
+from mia.data.labels import assumed_classes, class_name, columns_of, label_column
+from mia.data.records import Features, Records
+from mia.errors import InputError
+from mia.models.foreign import Answers, Train, answers_of
+from mia.models.outputs import Kind
+
+_ABSENT_CLASS_MARGIN = 10.0  # how far below the others a class lies that a model does not know
+
+
+class Source(NamedTuple):
+    """The model itself, where there is more than its saved predictions."""
+
+    model: Any
+    inputs: Inputs
+    kind: Kind = "auto"
+    train: Train | None = None
+    labels: Inputs | None = None  # as `train` takes them
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    records: Records  # numbered by their rows
+    logits: Floats
+    is_member: Mask  # or, for `infer`, of unknown membership
+    has_labels: bool
+    source: Source | None = None
+    ids: pd.Series | None = None
+    groups: pd.DataFrame | None = None
+
+    @classmethod
+    def of(
+        cls, features: Features, labels: Any, answers: Answers, is_member: Mask, **more: Any
+    ) -> "Subject":
+        """Without labels, the model's own prediction stands in for each."""
+        logits, n_columns = answers.logits, answers.logits.shape[1]
+        classes = None if answers.classes is None else list(map(class_name, answers.classes))
+        if labels is None:
+            codes, classes = logits.argmax(axis=1), classes or list(map(str, range(n_columns)))
+        else:
+            codes, names = label_column(labels)
+            classes = classes or assumed_classes(names, n_columns)
+            if np.shape(labels)[1:] == (n_columns,):  # one-hot, in the order of the outputs
+                names = [classes[int(name)] for name in names]
+            unknown = [
+                name
+                for name, at in zip(names, columns_of(names, classes), strict=True)
+                if at is None
+            ]
+            if len(unknown) * 2 >= len(names):
+                raise InputError(
+                    f"The label '{unknown[0]}' is none of the model's classes, which are "
+                    f"{', '.join(classes[:20])}. Give the labels as the model knows them."
+                )
+            logits = _on_classes(Answers(logits, classes), classes := classes + unknown)
+            codes = np.array(columns_of(names, classes))[codes]
+        records = Records(features, codes, np.arange(len(codes)), tuple(classes))
+        return cls(records, logits, is_member, labels is not None, **more)
+
+    def answered_by(self, model: Any, inputs: Inputs) -> Floats:
+        """A model's logits, in the columns of these records' classes."""
+        assert self.source
+        return _on_classes(answers_of(model, inputs, self.source.kind), list(self.records.classes))
+
+
+@dataclass(frozen=True, eq=False)
+class Answered:
+    """A model as attacks query it. It has answered on every record, and is asked only for views."""
+
+    subject: Subject
+    rows: Ints  # in the subject, by the ids that the attacks see
+    answers: Floats
+    model: Any = None
+
+    def logits(self, records: Records) -> Floats:
+        rows, source = self.rows[records.ids], self.subject.source
+        if source and source.inputs.is_images:
+            pixels = np.asarray(records.features)
+            if not np.array_equal(pixels, np.asarray(self.subject.records.features)[rows]):
+                return self.subject.answered_by(self.model, source.inputs.of_pixels(pixels))
+        return self.answers[rows]
+
+
+@dataclass(frozen=True, eq=False)
+class Refit:
+    """The user's recipe as a learner."""
+
+    subject: Subject
+    rows: Ints
+
+    def fit(self, records: Records, seed: int) -> Answered:
+        source, rows = self.subject.source, self.rows[records.ids]
+        assert source
+        assert source.train
+        assert source.labels
+        model = source.train(source.inputs.batch(rows), source.labels.batch(rows), seed)
+        logits = self.subject.answered_by(model, source.inputs)
+        if np.array_equal(logits, self.subject.logits):
+            raise InputError("refitting gave the same model again")
+        return Answered(self.subject, self.rows, logits, model if source.inputs.is_images else None)
+
+
+def _on_classes(answers: Answers, classes: list[str]) -> Floats:
+    own = (
+        classes[: answers.logits.shape[1]]
+        if answers.classes is None
+        else list(map(class_name, answers.classes))
+    )
+    if own == classes:
+        return answers.logits
+    places = columns_of(own, classes)
+    if None in places:  # as when the model numbers the classes that the user has named
+        places = [int(name) for name in own]
+    absent = answers.logits.min(axis=1, keepdims=True) - _ABSENT_CLASS_MARGIN
+    logits = absent.repeat(len(classes), axis=1)
+    logits[:, np.array(places)] = answers.logits[:, -len(own) :]
+    return logits

@@ -1,0 +1,66 @@
+"""Match a user's labels with the columns of their model's outputs."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mia.arrays import Ints
+from mia.errors import InputError
+
+_ONLY_CLASSIFIERS = "Only classifiers with one label per record can be audited."
+
+
+def label_column(labels: Any) -> tuple[Ints, list[str]]:
+    """Codes into the sorted distinct labels. One-hot rows count as their column's number."""
+    values = labels if isinstance(labels, pd.Series) else np.asarray(labels)
+    if values.ndim == 2 and values.shape[1] > 1:
+        if not (np.isin(values, [0, 1]).all() and (values.sum(axis=1) == 1).all()):
+            raise InputError(
+                f"The labels have several columns but are not one-hot. {_ONLY_CLASSIFIERS}"
+            )
+        values = values.argmax(axis=1)
+    codes, distinct = pd.factorize(
+        pd.Series(values if values.ndim == 1 else values.ravel()), sort=True
+    )
+    if (codes < 0).any():
+        raise InputError(
+            f"The label is missing for {(codes < 0).sum():,} records. Fill it in, or remove them."
+        )
+    names = list(map(class_name, distinct))
+    if distinct.dtype.kind == "f" and (distinct % 1 != 0).any() and len(names) > len(codes) ** 0.5:
+        raise InputError(f"The labels are continuous, as in a regression. {_ONLY_CLASSIFIERS}")
+    return codes, names
+
+
+def class_name(value: Any) -> str:
+    """1, 1.0, '1' and True are one class."""
+    text = str(value).strip()
+    text = {"true": "1", "false": "0"}.get(text.lower(), text)
+    with suppress(ValueError, OverflowError):
+        if float(text) == int(float(text)) and text[:2] not in [f"0{digit}" for digit in range(10)]:
+            return str(int(float(text)))
+    return text
+
+
+def columns_of(names: Sequence[str], classes: Sequence[str]) -> list[int | None]:
+    """Where each name is among the classes, in any letter case if it is not there as it is."""
+    exact = {name: column for column, name in enumerate(classes)}
+    folded = {name.casefold().rstrip("."): column for name, column in exact.items()}
+    return [exact.get(name, folded.get(name.casefold().rstrip("."))) for name in names]
+
+
+def assumed_classes(names: Sequence[str], n_columns: int) -> list[str]:
+    """For outputs without names: labels that are column numbers, or else all of them in order."""
+    numbers = list(map(str, range(n_columns)))
+    if set(names) <= set(numbers):
+        return numbers
+    if len(names) != n_columns:
+        raise InputError(
+            f"The labels have {len(names):,} distinct values, such as '{names[-1]}', and the "
+            f"model's outputs stand for {n_columns:,} classes. Give one column per class, and "
+            f"name the classes in their order. {_ONLY_CLASSIFIERS}"
+        )
+    return list(names)

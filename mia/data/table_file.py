@@ -1,0 +1,146 @@
+"""Read a user's table from delimited text, Parquet, a workbook or NumPy's npz."""
+
+import codecs
+import tempfile
+import zipfile
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from mia.data import columns
+from mia.data.delimited import read_cells
+from mia.errors import InputError, first_line
+from mia.settings import UserPath, settings
+
+MAX_BYTES, MAX_WORKBOOK_BYTES = 8 * 10**9, 5 * 10**8  # unpacked
+
+_PARQUET, _ARRAYS = (".parquet", ".pq"), (".npz",)
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_MARKS: dict[str, columns.DecimalMark] = {"point": ".", "comma": ","}
+_ROWS_SAMPLED = 1000
+
+
+@settings
+class TableFile:
+    path: UserPath
+    decimal: Literal["auto", "point", "comma"] = "auto"
+    encoding: str = "utf-8-sig"
+    sheet: str | None = None  # of a workbook; None: the only one that is not empty
+
+    def __post_init__(self) -> None:
+        try:
+            codecs.lookup(self.encoding)
+        except LookupError:
+            raise InputError(
+                f"dataset.encoding={self.encoding} is unknown. Try utf-8, cp1252 or utf-16."
+            ) from None
+
+    @property
+    def is_typed(self) -> bool:
+        """Whether the file records its columns' types. If not, `read` gives text."""
+        return self.path.suffix.lower() in _PARQUET + _ARRAYS
+
+    def read(self) -> pd.DataFrame:
+        if not self.path.exists():
+            raise InputError(f"There is no file {self.path.absolute()}. Check the path.")
+        try:
+            self._check_size()
+            frame = self._parse()
+        except (OSError, ValueError, EOFError, pa.ArrowException, zipfile.BadZipFile) as error:
+            raise InputError(f"Cannot read {self.path} as a table: {first_line(error)}") from error
+        if frame.empty:
+            raise InputError(f"{self.path} has no rows.")
+        frame.columns = names = frame.columns.map(str)
+        if not self.is_typed and _header_is_data(frame):
+            raise InputError(
+                f"{self.path} has no header: its first row reads like the others. Add a row that "
+                "names the columns."
+            )
+        if names.has_duplicates:
+            raise InputError(
+                f"The header of {self.path} has '{names[names.duplicated()][0]}' twice. The table "
+                "must start with a row that gives each column a name of its own."
+            )
+        return frame
+
+    def decimal_mark(self, frame: pd.DataFrame) -> columns.DecimalMark:
+        if self.is_typed:
+            return "."
+        return columns.decimal_mark(frame) if self.decimal == "auto" else _MARKS[self.decimal]
+
+    def typed(self, column: pd.Series, decimal: columns.DecimalMark) -> pd.Series:
+        return columns.from_typed(column) if self.is_typed else columns.from_text(column, decimal)
+
+    def _check_size(self) -> None:
+        suffix, size = self.path.suffix.lower(), self.path.stat().st_size
+        if suffix in _PARQUET:
+            import pyarrow.parquet
+
+            metadata = pyarrow.parquet.read_metadata(self.path) if self.path.is_file() else None
+            size = 8 * metadata.num_rows * metadata.num_columns if metadata else size
+        elif suffix in _WORKBOOKS + _ARRAYS and zipfile.is_zipfile(self.path):
+            with zipfile.ZipFile(self.path) as archive:
+                size = sum(part.file_size for part in archive.infolist())
+        if size > (limit := MAX_WORKBOOK_BYTES if suffix in _WORKBOOKS else MAX_BYTES):
+            raise InputError(
+                f"{self.path} holds {size / 1e9:.2f} GB, and the limit for its format is "
+                f"{limit / 1e9:g} GB. Save a random sample of its rows."
+            )
+
+    def _parse(self) -> pd.DataFrame:
+        suffix = self.path.suffix.lower()
+        if suffix in _PARQUET:
+            return pd.read_parquet(self.path).reset_index(drop=True)
+        if suffix in _ARRAYS:
+            return _read_arrays(self.path)
+        if suffix not in _WORKBOOKS:
+            return read_cells(self.path, self.encoding)
+        with tempfile.TemporaryDirectory() as folder:  # as text, to find its header in one way
+            self._sheet().to_csv(text := Path(folder) / "sheet.csv", header=False, index=False)
+            return read_cells(text, "utf-8", self.path)
+
+    def _sheet(self) -> pd.DataFrame:
+        from python_calamine import CalamineError
+
+        try:
+            sheets = pd.read_excel(
+                self.path, None, header=None, dtype=object, na_filter=False, engine="calamine"
+            )
+        except CalamineError as error:
+            raise InputError(f"Cannot read {self.path} as a workbook: {error}") from error
+        names = [name for name, sheet in sheets.items() if not sheet.empty]
+        chosen = [name for name in names if (self.sheet or name).casefold() == name.casefold()]
+        if len(chosen) != 1:
+            raise InputError(
+                f"The sheets with content in {self.path} are: {', '.join(names) or 'none'}. "
+                "Choose one, as in dataset.sheet=NAME."
+            )
+        return sheets[chosen[0]]
+
+
+def _read_arrays(path: Path) -> pd.DataFrame:
+    """A matrix `p` gives the columns `p_0`, `p_1`, ..."""
+    with path.open("rb") as file:
+        arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
+    if len({array.shape[:1] for array in arrays.values()}) != 1 or not all(
+        array.ndim for array in arrays.values()
+    ):
+        shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
+        raise InputError(f"Each array in {path} needs one row per record. They are: {shapes}.")
+    frames = [
+        pd.DataFrame({name: array})
+        if array.ndim == 1
+        else pd.DataFrame(array.reshape(len(array), -1)).add_prefix(f"{name}_")
+        for name, array in arrays.items()
+    ]
+    return pd.concat(frames, axis=1)
+
+
+def _header_is_data(cells: pd.DataFrame) -> bool:
+    """It mixes numbers with text, and most of its names recur in their own columns."""
+    is_number = pd.to_numeric(cells.columns, errors="coerce").notna()
+    recurs = (cells.head(_ROWS_SAMPLED).to_numpy() == cells.columns.to_numpy()).any(axis=0)
+    return bool(is_number.any() and recurs[~is_number].any() and recurs.mean() > 0.5)

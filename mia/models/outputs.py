@@ -1,0 +1,83 @@
+"""Whatever a classifier answers, as finite logits."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from mia.arrays import Floats
+from mia.errors import InputError
+from mia.models.base import with_two_columns
+
+Kind = Literal["auto", "probabilities", "logits"]
+
+FLOOR = 1e-300
+_SUM_TOLERANCE = 0.01  # of half-precision probabilities
+_ROWS_PER_BLOCK = 1 << 16
+
+
+def as_logits(outputs: Any, kind: Kind = "auto") -> Floats:
+    """One column is the second of two classes."""
+    try:
+        values = np.asarray(outputs, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            "The model's outputs are not one row of numbers per record. Give probabilities or "
+            "logits, with one column per class."
+        ) from error
+    if values.ndim not in (1, 2):
+        raise InputError(
+            f"The model's outputs have the shape {values.shape}. Only classifiers with one label "
+            "per record can be audited: give one column per class."
+        )
+    values = values.reshape(len(values), -1)
+    if (bad := np.isnan(values).any(axis=1)).any():
+        raise InputError(
+            f"The model's outputs are missing or NaN for {bad.sum():,} records, first for record "
+            f"{bad.argmax() + 1:,}. Mend the model or its inputs, or remove those records."
+        )
+    if kind != "logits":
+        if (
+            values.min() >= 0
+            and values.shape[1] > 1
+            and np.allclose(values.sum(axis=1), 100, rtol=0.05)
+        ):
+            values = values / 100
+        if values.min() >= 0 and values.max() <= 1 + 1e-6:
+            return _from_probabilities(values.clip(max=1))
+        if kind == "probabilities":
+            raise InputError(
+                f"The probabilities run from {values.min():g} to {values.max():g}. Give fractions "
+                "between 0 and 1, or declare them as logits."
+            )
+    finite = values[np.isfinite(values)] if np.isinf(values).any() else values
+    return with_two_columns(values.clip(finite.min(initial=0) - 1, finite.max(initial=0) + 1))
+
+
+def _from_probabilities(values: Floats) -> Floats:
+    if values.shape[1] == 1:
+        values = np.column_stack([1 - values, values])
+    sample = values[:_ROWS_PER_BLOCK]
+    step = next((10.0**-d for d in range(7) if np.allclose(sample.round(d), sample, 0, 1e-7)), 0)
+    rounding = 0 if step == 1 else np.count_nonzero(values, axis=1) * step / 2
+    if (over := values.sum(axis=1) > 1 + rounding + _SUM_TOLERANCE).any():
+        raise InputError(
+            f"The probabilities of record {over.argmax() + 1:,} add up to "
+            f"{values[over.argmax()].sum():.3g}. Multi-label models cannot be audited; if the "
+            "model has one label per record, give one column per class, or declare them as "
+            "logits."
+        )
+    floor = min(values.min(where=values > 0, initial=1), 0.1) / 10
+    blocks = np.split(values, range(_ROWS_PER_BLOCK, len(values), _ROWS_PER_BLOCK))
+    return np.concatenate([logits_of(block, floor) for block in blocks])
+
+
+def logits_of(probabilities: Floats, floor: float) -> Floats:
+    """The zeros share what is missing to 1, as an attacker would guess.
+
+    The logarithm of a tiny constant would swamp the other signals, and flatter the defense.
+    """
+    zeros = probabilities == 0
+    missing = 1 - probabilities.sum(axis=1, keepdims=True)
+    guess = np.maximum(missing / zeros.sum(axis=1, keepdims=True).clip(min=1), floor)
+    smallest = probabilities.min(axis=1, keepdims=True, where=~zeros, initial=1)
+    return np.log(np.where(zeros, np.minimum(guess, smallest / 2).clip(min=FLOOR), probabilities))

@@ -1,0 +1,72 @@
+"""The ROC on log-log axes, where the low false positive rates can be read, and the scores."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from mia.report.results import Results
+
+PLOT_FILE = "roc.png"
+
+_MAX_POINTS, _BINS = 600, 40
+
+
+def save_roc_plot(results: "Results", file: Path) -> None:
+    roc_figure(results).savefig(file)
+
+
+def roc_figure(results: "Results") -> "Figure":
+    figure, axes = _canvas()
+    sizes = results.summary["records"]
+    lowest = 1 / max(sizes["member"], sizes["nonmember"])  # the finest rate that was measured
+    for attack in results.summary["attacks"]:
+        roc = results.roc(attack["name"])
+        levels = np.r_[0, np.geomspace(1 / sizes["nonmember"], 1, _MAX_POINTS)]
+        shown = np.unique(np.searchsorted(roc.fpr, levels, side="right") - 1)
+        label = f"{attack['name']} (AUC {attack['auc']:.3f})".replace("$", r"\$")
+        # Steps: a line through tied scores would show rates that no threshold gives.
+        axes.step(roc.fpr[shown], roc.tpr[shown], where="post", label=label)
+    axes.plot([lowest, 1], [lowest, 1], color="grey", linestyle=":", label="chance")
+    axes.set(
+        xscale="log",
+        yscale="log",
+        xlim=(1 / sizes["nonmember"], 1),
+        ylim=(lowest, 1.05),
+        xlabel="False positive rate",
+        ylabel="True positive rate",
+    )
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(lambda rate, _: f"{rate * 100:g}%")
+        axis.set_minor_formatter(lambda *_: "")
+    axes.legend(loc="lower right")
+    return figure
+
+
+def score_figure(results: "Results", attack: str) -> "Figure":
+    figure, axes = _canvas()
+    sides = results.members_and_nonmembers(attack)
+    low, high = np.quantile(np.concatenate(sides), [0.001, 0.999])
+    edges = np.histogram_bin_edges([low, high], _BINS)
+    for scores, label, colour in zip(
+        sides, ("members", "non-members"), ("#b3261e", "#1f5f99"), strict=True
+    ):
+        shares = np.histogram(scores.clip(low, high), edges)[0] / len(scores)
+        axes.stairs(shares, edges, fill=True, alpha=0.45, color=colour, label=label)
+    axes.set(xlabel="Score (higher means member)", ylabel="Share of the records")
+    axes.yaxis.set_major_formatter(lambda share, _: f"{share * 100:g}%")
+    axes.legend()
+    return figure
+
+
+def _canvas() -> tuple["Figure", Any]:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(4.4, 4), dpi=170)
+    figure.subplots_adjust(left=0.19, right=0.94, bottom=0.13, top=0.97)
+    axes = figure.subplots()
+    axes.grid(alpha=0.3)
+    return figure, axes

@@ -1,0 +1,42 @@
+"""Who is who among scored records, and their p-values."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mia.arrays import Floats, Ints, Mask
+from mia.stats import calibration
+
+
+@dataclass(frozen=True)
+class Roles:
+    """In cross-fitting there are several folds, and the non-members also calibrate each other."""
+
+    member: Mask
+    nonmember: Mask  # measure the FPR
+    calibrates: Mask
+    folds: Ints  # a record is ranked against its own fold alone
+    n_folds: int = 1
+
+    def take(self, rows: Mask) -> "Roles":
+        masks = self.member[rows], self.nonmember[rows], self.calibrates[rows]
+        return Roles(*masks, self.folds[rows], self.n_folds)
+
+    @cached_property
+    def smallest_fold(self) -> int:
+        return int(np.bincount(self.folds[self.calibrates], minlength=self.n_folds).min())
+
+    def supports(self, level: float) -> bool:
+        return self.smallest_fold >= calibration.records_needed(level)
+
+    def p_values(self, scores: Floats) -> Floats:
+        """A record that calibrates is ranked against the others that do."""
+        p_values = np.ones(len(scores))
+        for fold in range(self.n_folds):
+            reference, others = (
+                (self.folds == fold) & side for side in (self.calibrates, ~self.calibrates)
+            )
+            p_values[others] = calibration.p_values(scores[others], scores[reference])
+            p_values[reference] = calibration.leave_one_out_p_values(scores[reference])
+        return p_values
