@@ -1,6 +1,8 @@
 """The Hydra entry point behind `run.py` and `mia run`."""
 
 import os
+import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -22,8 +24,19 @@ from mia.settings import describe
 
 def main() -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra prints its own report and exits with 1
+    sys.argv[1:] = _deferring_swept_groups(sys.argv[1:])
     with _exit_on_error():
         hydra.main(str(CONF), "config", version_base="1.3")(_job)()
+
+
+def _deferring_swept_groups(arguments: list[str]) -> list[str]:
+    """Let `-m attack=lira,base attack.n_shadows=4` through; each job checks its own keys.
+
+    Hydra first applies the setting to the group's default, which may not have it.
+    """
+    sweeps = (re.match(r"(\w+)=(\w+,|glob\(|choice\()", argument) for argument in arguments)
+    swept = tuple(f"{sweep[1]}." for sweep in sweeps if sweep)
+    return [f"++{argument}" if argument.startswith(swept) else argument for argument in arguments]
 
 
 def _job(config: DictConfig) -> None:

@@ -55,7 +55,7 @@ def test_every_dataset_has_the_defaults_of_its_class(name):
 
 @pytest.mark.parametrize("name", options("regressor"))
 def test_every_regressor_has_the_defaults_of_its_class(name):
-    assert_has_its_defaults(build(f"regressor={name}")[0].attacks[0].regressor)
+    assert_has_its_defaults(build("attack=quantile", f"regressor={name}")[0].attacks[0].regressor)
 
 
 @pytest.mark.parametrize("name", ["cinic10", "imagenet", "image_folder"])
@@ -86,7 +86,7 @@ def test_the_papers_memguard_setting():
 
 
 def test_the_other_defaults_are_those_of_the_classes():
-    experiment, logger = build("logger=wandb")
+    experiment, logger = build("logger=wandb", "attack=quantile")
     assert_has_its_defaults(logger)
     assert_has_its_defaults(experiment.attacks[0].regressor)
     required = {name: getattr(experiment, name) for name in ("dataset", "target", "attacks")}
@@ -107,7 +107,7 @@ def test_the_other_defaults_are_those_of_the_classes():
     ],
 )
 def test_each_dataset_brings_defaults_that_the_command_overrides(overrides, target, regressor):
-    experiment, _ = build(*overrides)
+    experiment, _ = build("attack=quantile", *overrides)
     assert (type(experiment.target), type(experiment.attacks[0].regressor)) == (target, regressor)
 
 
@@ -128,16 +128,16 @@ def test_a_users_class_works_through_target():
     ("overrides", "message"),
     [
         ("atack=lira", "Did you mean 'attack'?"),
-        ("attack=lyra", "gaussian, lira,"),
+        ("attack=lyra", "learned, lira,"),
         ("attack=lira attack.n_shadow=4", "Did you mean 'attack.n_shadows'?"),
-        ("attack.n_shadows=4", "It goes with attack=classifier|entropy|lira|lira_offline"),
+        ("attack.n_shadows=4", "It goes with attack=base|classifier|entropy|learned|lira|"),
         ("+typo=1", "no setting 'typo'"),
         ("+target.typo=1", "no setting 'target.typo'"),
         ("+regressor.typo=1 attack=lira", "no setting 'regressor.typo'"),
         ("+shadow.epochs=3", "choose one with shadow="),
         ("+logger.project=x", "logger=wandb"),
         ("logger=null", "logger=none"),
-        ("attack.regressor=catboost", "choose one with regressor="),
+        ("attack=quantile attack.regressor=catboost", "choose one with regressor="),
         ("attack._target_=no.Such", "cannot be imported"),
         ("attack=lira attack.n_shadows=1", "attack.n_shadows=1 is not possible"),
         ("attack=lira attack.n_shadows=3 attack.variance=per_record", "needs 4"),
@@ -184,3 +184,12 @@ def test_bad_config_fails_in_one_line_before_training(
     [line] = capsys.readouterr().err.splitlines()
     assert (stop.value.code, line[:7]) == (2, "error: ")
     assert message in line
+
+
+def test_the_default_attack_takes_the_regressors_backbone():
+    [attack] = build("dataset=cifar10", "experiment=small", "regressor.name=resnet18")[0].attacks
+    assert (attack.name, attack.backbone.name, attack.backbone.image_size) == (
+        "surrogate",
+        "resnet18",
+        96,
+    )

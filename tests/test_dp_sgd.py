@@ -78,6 +78,8 @@ def test_dp_sgd_stops_a_leak_and_shows_its_cost(tmp_path):
         run(tmp_path, defense=DpSgd(epsilon=1), **settings).summary for _ in range(2)
     )
     assert defended["attacks"][0]["auc"] < 0.6 < 0.7 < plain["attacks"][0]["auc"]
+    assert defended["epsilon"]["lower_bound"] < 1
+    assert plain["epsilon"]["lower_bound"] > 0
     assert defended["defense"]["undefended"] == plain["target"]
     assert defended["defense"]["labels_changed"] > 0.1
     assert (defended["models_trained"], again["models_trained"]) == (3, 0)

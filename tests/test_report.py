@@ -10,6 +10,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 import mia
 from mia.report.results import Results
+from mia.report.verdict import percent
 
 MARKUP = [
     "<script>document.title='run'</script>",
@@ -74,7 +75,7 @@ def test_in_a_browser(results, page, tmp_path, width):
     assert sorted(page.locator("#classes tbody th").all_inner_texts()) == sorted(MARKUP)
     assert page.locator("#groups tbody th").first.inner_text().startswith("<i>sex</i> = <")
     headline = results.summary["headline"]
-    assert f"{100 * headline['tpr']:.3g}%" in page.locator("#attacks .best").inner_text()
+    assert percent(headline["tpr"]) in page.locator("#attacks .best").inner_text()
     top = results.scores.query("role == 'member' and attack == @headline['attack']").nlargest(
         20, "score"
     )

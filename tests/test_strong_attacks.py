@@ -224,7 +224,7 @@ TRANSDUCTIVE = (*OURS, Learned(n_shadows=2), Contrast())
 
 def simulate(cache, n_splits, n_classes, **overrides):
     """(splits, attacks) of AUC, and of calibrated TPR and FPR at 10%."""
-    split = RandomSplit(nonmember=0.25, calibration=0.2, member=0.35)
+    split = RandomSplit(nonmember=0.2, calibration=0.2, member=0.4)
     runs = [
         run(
             cache,

@@ -144,7 +144,7 @@ def test_labels_that_are_numbers_sort_as_numbers(tmp_path):
         (CLEAN.replace("income", "age"), {}, "'age' twice"),
         (CLEAN.encode("cp1252"), {}, "dataset.encoding=cp1252"),
         (CLEAN, {"encoding": "klingon"}, "unknown"),
-        (CLEAN, {"name": "t.xlsx"}, "Save its sheet as CSV"),
+        (CLEAN, {"name": "t.xlsx"}, "as a workbook"),
         (CLEAN, {"name": "t.parquet"}, "Cannot read"),
         (with_column(["1,234", "2"], ";"), {}, "decimal mark is unclear from '1,234'"),
         (with_column(["1,5", "2.5"], ";"), {}, "decimal mark is unclear"),

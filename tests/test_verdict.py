@@ -43,7 +43,7 @@ def audit_answers(members, nonmembers, **options):
     """Audit a model that answers each record with the given logit for its label."""
     answers = np.r_[members, nonmembers]
     keys = np.arange(len(answers)).astype(str)  # text, so that the audit has no features
-    labels, n = np.random.default_rng(0).integers(2, size=len(keys)), len(members)
+    labels, n = np.arange(len(keys)) % 2, len(members)
     return mia.audit(
         lambda batch: ((answers + 1) * (2 * labels - 1))[batch.astype(int)],
         (keys[:n], labels[:n]),

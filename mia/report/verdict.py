@@ -20,7 +20,7 @@ Summary = dict[str, Any]
 
 
 def percent(rate: float) -> str:
-    return f"{rate * 100:.3g}%"
+    return f"{rate * 100:.{3 if rate >= 0.1 else 2}g}%"
 
 
 def roles_in(table: pd.DataFrame) -> Roles:
@@ -131,7 +131,9 @@ def gate(summary: Summary, scores: pd.DataFrame, max_tpr: float) -> Summary:
             outcome, reason = "passed", f"No attack finds over {percent(upper)}, within {limit}."
         elif (lower := headline["tpr_interval"][0]) > max_tpr:
             outcome = "exceeded"
-            reason = f"{headline['attack']} finds at least {percent(lower)}, above {limit}."
+            reason = (
+                f"The attack '{headline['attack']}' finds at least {percent(lower)}, above {limit}."
+            )
         else:
             outcome = "undecided"
             reason = (
