@@ -1,6 +1,7 @@
 """Time whole runs through each interface, from an empty cache and again from a full one."""
 
 import argparse
+import re
 import statistics
 import sys
 import tempfile
@@ -11,12 +12,12 @@ from measure import RUN_PY, measure
 MIA_RUN = [str(Path(sys.executable).with_name("mia")), "run"]
 PYTHON_API = """
 import sys
-from mia.attacks.quantile import Quantile
+from mia.attacks.surrogate import Surrogate
 from mia.data.digits import Digits
 from mia.experiment import Experiment
-from mia.models.mlp import Mlp, MlpRegressor
+from mia.models.mlp import Mlp
 cache, folder = (argument.partition("=")[2] for argument in sys.argv[1:])
-attack = Quantile(regressor=MlpRegressor())
+attack = Surrogate()
 Experiment(dataset=Digits(), target=Mlp(), attacks=[attack], cache_dir=cache).run().save(folder)
 """
 # In another process: a child's peak memory starts from its parent's.
@@ -37,7 +38,7 @@ def cases(data: Path, scratch: Path) -> dict[str, list[str]]:
         "Default, Python API": [sys.executable, "-c", PYTHON_API],
         "Location, `lira`": [*RUN_PY, "dataset=location", f"data_dir={data}", "attack=lira"],
     }
-    for attack in ("gaussian", "quantile", "lira"):
+    for attack in ("surrogate", "learned", "gaussian", "quantile", "lira"):
         for size, file in (("66,580", scratch / "tenth.parquet"), ("665,800", us)):
             overrides = ["dataset=acs", f"dataset.path={file}", "target=catboost"]
             commands[f"US Income, {size} rows, `{attack}`"] = [
@@ -54,10 +55,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds location/ and acs2018/income_us.parquet")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--only", default="", help="a pattern for the runs' names")
     arguments = parser.parse_args()
     print("| Run | First | Repeated | Peak memory |\n|---|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as scratch:
         for name, command in cases(arguments.data, Path(scratch)).items():
+            if not re.search(arguments.only, name):
+                continue
             rows = []
             for _ in range(arguments.repeats):
                 with tempfile.TemporaryDirectory() as folder:

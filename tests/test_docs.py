@@ -9,7 +9,9 @@ import pytest
 from helpers import ROOT, command, loans
 
 
-@pytest.mark.parametrize("page", ["configuration.md", "datasets.md", "defenses.md", "python.md"])
+@pytest.mark.parametrize(
+    "page", ["audit.md", "configuration.md", "datasets.md", "defenses.md", "python.md"]
+)
 def test_examples(page, tmp_path):
     (tmp_path / "run.py").symlink_to(ROOT / "run.py")
     loans(400).to_csv(tmp_path / "loans.csv", index=False)
@@ -24,3 +26,10 @@ def test_examples(page, tmp_path):
             process = command(code, cwd=tmp_path, program=interpreters[language], env=env)
             assert process.returncode == 0, process.stderr
     assert list(tmp_path.glob("outputs/**/results.json"))
+
+
+def test_the_readmes_audit(tmp_path):
+    [code] = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    process = command(code, cwd=tmp_path, program=[sys.executable, "-c"])
+    assert process.returncode == 0, process.stderr
+    assert "Leakage found" in (tmp_path / "audit" / "report.html").read_text()
