@@ -31,13 +31,13 @@ def test_the_default_experiment_and_its_repeat(tmp_path):
     folder, second_folder = sorted(tmp_path.glob("outputs/*/*"))
     results = results_in(folder)
     assert (results["format"], results["models_trained"]) == (1, 1)
-    assert results["config"]["attack"]["regressor"]["hidden"] == [256, 128]
+    assert results["config"]["attack"]["fit_on"] == "all"
     assert results["target"]["test_accuracy"] > 0.9
     [attack] = results["attacks"]
     assert {"name", "n_shadows", "seconds", "auc", "accuracy", "at_fpr"} <= attack.keys()
     one_percent, too_low = attack["at_fpr"]
     assert one_percent["calibrated"].keys() == {"tpr", "fpr", "precision", "tpr_interval"}
-    assert one_percent["roc"].keys() == one_percent["native"].keys() == {"tpr", "fpr", "precision"}
+    assert one_percent["roc"].keys() == {"tpr", "fpr", "precision"}
     assert set(too_low.values()) == {0.001, None}
 
     scores = pd.read_parquet(folder / "scores.parquet")
@@ -133,7 +133,8 @@ def test_installed_outside_the_checkout(tmp_path, source):
     process = command("run", cwd=elsewhere, program=mia)
     assert process.returncode == 0, process.stderr
     [folder] = elsewhere.glob("outputs/*/*")
-    assert results_in(folder)["attacks"][0]["name"] == "quantile"
+    assert results_in(folder)["attacks"][0]["name"] == "surrogate"
+    assert (folder / "report.html").exists()
     assert str(site_packages / "mia" / "conf") in (folder / ".hydra" / "hydra.yaml").read_text()
     typo = command("run", "+typo=1", cwd=elsewhere, program=mia)
     assert (typo.returncode, typo.stderr.count("\n")) == (2, 1)

@@ -89,10 +89,11 @@ def test_views_vote_and_ties_lose(ratios):
     np.testing.assert_allclose(share_beaten(own, others), expected)
 
 
-def test_the_taylor_confidence_by_hand():
-    # g(1.6 - 0.6) = 8/3, g(0) = 1 and g(3) = 13.
-    value = Rmia(confidence="taylor")._confidence(np.array([[0, 1.6, 3]]), np.array([1]))
-    assert value == pytest.approx(8 / 50)
+@pytest.mark.parametrize("offset", [0, -7])
+def test_the_taylor_confidence_by_hand(offset):
+    # g(1.6 - 0.6) = 8/3, g(-1) = 1/3 and g(-0.6) = 0.544.
+    value = Rmia(confidence="taylor")._confidence(np.array([[-1, 1.6, -0.6]]) + offset, np.array([1]))
+    assert value == pytest.approx(8 / 3 / 3.544)
 
 
 def test_base_equals_its_formula_and_ranks_as_rmia(attacker):

@@ -68,6 +68,8 @@ class Rmia(RatioAttack):
         scaled, rows = logits.astype(np.float64) / self.temperature, np.arange(len(labels))
         if self.confidence == "softmax":
             return np.exp(log_confidence(scaled, labels)).clip(min=_FLOOR)
+        # The authors' logits add up to about 0. Far below that, the series turns negative.
+        scaled -= scaled.mean(axis=1, keepdims=True)
         scaled[rows, labels] -= _MARGIN
         series = 1 + scaled * (1 + scaled * (1 / 2 + scaled / 6))
         return series[rows, labels] / series.sum(axis=1)
