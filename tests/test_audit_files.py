@@ -218,6 +218,7 @@ def test_no_file_runs_code_unasked():
             PREDICTIONS,
             "'maybe' in column 'in_train', data row 500",
         ),
+        (SAVED.assign(y=["Cta", *SAVED["y"][1:]]), PREDICTIONS, "'cta' of record 1 is none of"),
         (SAVED.assign(in_train=1), PREDICTIONS, "0 non-members"),
         (SAVED.assign(p_Cat=[np.nan, *SAVED["p_Cat"][1:]]), PREDICTIONS, "NaN for 1 records"),
         (
@@ -319,3 +320,10 @@ def test_infer_writes_decisions_in_which_ids_stay_text():
     table = pd.read_csv("out/decisions.csv")
     assert table["id"][:3].tolist() == ["'=1+1", "-5", "0"]
     assert table["member"][:250].mean() > 0.35 > table["member"][250:].mean()
+
+
+@pytest.mark.parametrize("form", ["({})", "{}-"])
+def test_accountants_negatives_are_numbers(form):
+    written = [form.format(-value) if value < 0 else value for value in DATA["x0"]]
+    DATA.assign(x0=written).to_csv("ledger.csv", index=False)
+    assert Table(path="ledger.csv").load(Path()).features["x0"].equals(DATA["x0"])

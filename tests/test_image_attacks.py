@@ -127,7 +127,7 @@ def test_large_outputs_are_stored_reduced_and_give_the_same_results(tmp_path, mo
     settings = {"target": SMALL_NET, "attacks": [Marginal(), Lira(n_shadows=2)]}
     whole = run(tmp_path, images(n_classes=50), **settings)
     monkeypatch.setattr(reduced, "MAX_WHOLE", 100)
-    monkeypatch.setattr("mia.lab.handles._ROWS_PER_EXPANSION", 50)
+    monkeypatch.setattr("mia.lab.handles._LOGITS_PER_BLOCK", 1500)
     small = run(tmp_path, images(n_classes=50), **settings)
     assert {np.load(f).shape[1] for f in tmp_path.glob("v1/reduced_outputs/*/*.npy")} == {22}
     np.testing.assert_allclose(small.scores["score"], whole.scores["score"], atol=1e-2)

@@ -92,7 +92,9 @@ def test_views_vote_and_ties_lose(ratios):
 @pytest.mark.parametrize("offset", [0, -7])
 def test_the_taylor_confidence_by_hand(offset):
     # g(1.6 - 0.6) = 8/3, g(-1) = 1/3 and g(-0.6) = 0.544.
-    value = Rmia(confidence="taylor")._confidence(np.array([[-1, 1.6, -0.6]]) + offset, np.array([1]))
+    value = Rmia(confidence="taylor")._confidence(
+        np.array([[-1, 1.6, -0.6]]) + offset, np.array([1])
+    )
     assert value == pytest.approx(8 / 3 / 3.544)
 
 

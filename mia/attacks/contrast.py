@@ -1,7 +1,6 @@
 from typing import ClassVar
 
 import numpy as np
-from scipy import special
 
 from mia.arrays import Floats, Ints
 from mia.attacks.attacker import Attacker
@@ -48,5 +47,9 @@ def contrast(attacker: Attacker, evidence: Floats) -> Floats:
 
 def _summary(logits: Floats, labels: Ints) -> Floats:
     """The log-odds of the label and of the prediction, and the entropy."""
-    entropy = special.entr(special.softmax(logits.astype(np.float64), axis=1)).sum(axis=1)
-    return np.column_stack([log_odds(logits, labels), log_odds(logits, logits.argmax(1)), entropy])
+    odds = log_odds(logits, labels)
+    gaps = logits - logits.max(axis=1, keepdims=True).astype(np.float64)
+    weights = np.exp(gaps)
+    total = weights.sum(axis=1)
+    entropy = np.log(total) - np.einsum("ij,ij->i", weights, gaps) / total
+    return np.column_stack([odds, log_odds(logits, logits.argmax(axis=1)), entropy])

@@ -20,7 +20,8 @@ def hinge(logits: Floats, labels: Ints) -> Floats:
 def log_odds(logits: Floats, labels: Ints) -> Floats:
     """log p_y - log(1 - p_y), without forming 1 - p_y, which rounds to 0 when it matters."""
     own, others = _own_and_others(logits, labels)
-    return own - special.logsumexp(others, axis=1)
+    top = others.max(axis=1)  # by hand, as SciPy's logsumexp takes three times as long
+    return own - top - np.log(np.exp(others - top[:, None]).sum(axis=1))
 
 
 def log_confidence(logits: Floats, labels: Ints) -> Floats:

@@ -60,6 +60,7 @@ class Audit:
 
     def run(self, subject: Subject) -> Results:
         _check_sizes(subject, MIN_RECORDS_PER_ROLE)
+        subject.check_labels(of_members=True)
         results = self._results(subject, baselines=True)
         if self.max_tpr is not None:
             results.summary["gate"] = verdict.gate(results.summary, results.scores, self.max_tpr)
@@ -68,6 +69,7 @@ class Audit:
     def infer(self, subject: Subject) -> pd.DataFrame:
         """The subject's "members" are the records of unknown membership."""
         _check_sizes(subject, 1)
+        subject.check_labels(of_members=False)
         [level], known = self.fpr[:1], (~subject.is_member).sum()
         if len(self.fpr) > 1 or len(self.attacks or ()) > 1:
             raise InputError("A decision rests on one attack and one FPR level. Give one of each.")

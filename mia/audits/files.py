@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from mia.arrays import Mask
 from mia.audits.subject import Source, Subject
@@ -174,6 +175,7 @@ def _numbers(
     for position, name in enumerate(names):
         cells = frame.pop(name)  # text takes three times the memory
         values[:, position] = columns.outputs_of(cells, decimal)
+    pa.default_memory_pool().release_unused()
     return values
 
 

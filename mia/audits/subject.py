@@ -14,6 +14,7 @@ from mia.errors import InputError
 from mia.models.foreign import Answers, Train, answers_of
 from mia.models.outputs import Kind
 
+_MAX_UNKNOWN = 0.02  # of the records
 _ABSENT_CLASS_MARGIN = 10.0  # how far below the others a class lies that a model does not know
 
 
@@ -33,6 +34,7 @@ class Subject:
     logits: Floats
     is_member: Mask  # or, for `infer`, of unknown membership
     has_labels: bool
+    n_known_classes: int  # the first of the records' classes; the model has no output for the rest
     source: Source | None = None
     ids: pd.Series | None = None
     groups: pd.DataFrame | None = None
@@ -42,29 +44,35 @@ class Subject:
         cls, features: Features, labels: Any, answers: Answers, is_member: Mask, **more: Any
     ) -> "Subject":
         """Without labels, the model's own prediction stands in for each."""
-        logits, n_columns = answers.logits, answers.logits.shape[1]
+        n_columns = answers.logits.shape[1]
         classes = None if answers.classes is None else list(map(class_name, answers.classes))
         if labels is None:
-            codes, classes = logits.argmax(axis=1), classes or list(map(str, range(n_columns)))
+            codes, names = answers.logits.argmax(axis=1), classes or [*map(str, range(n_columns))]
         else:
             codes, names = label_column(labels)
-            classes = classes or assumed_classes(names, n_columns)
-            if np.shape(labels)[1:] == (n_columns,):  # one-hot, in the order of the outputs
-                names = [classes[int(name)] for name in names]
-            unknown = [
-                name
-                for name, at in zip(names, columns_of(names, classes), strict=True)
-                if at is None
-            ]
-            if len(unknown) * 2 >= len(names):
-                raise InputError(
-                    f"The label '{unknown[0]}' is none of the model's classes, which are "
-                    f"{', '.join(classes[:20])}. Give the labels as the model knows them."
-                )
-            logits = _on_classes(Answers(logits, classes), classes := classes + unknown)
-            codes = np.array(columns_of(names, classes))[codes]
-        records = Records(features, codes, np.arange(len(codes)), tuple(classes))
-        return cls(records, logits, is_member, labels is not None, **more)
+        classes = classes or assumed_classes(names, n_columns)
+        if np.shape(labels)[1:] == (n_columns,):  # one-hot, in the order of the outputs
+            names = [classes[int(name)] for name in names]
+        places = zip(names, columns_of(names, classes), strict=True)
+        every_class = classes + [name for name, column in places if column is None]
+        codes = np.array(columns_of(names, every_class))[codes]
+        records = Records(features, codes, np.arange(len(codes)), tuple(every_class))
+        logits = _on_classes(Answers(answers.logits, classes), every_class)
+        return cls(records, logits, is_member, labels is not None, len(classes), **more)
+
+    def check_labels(self, of_members: bool) -> None:
+        """Only a few records can have a class that the model never met, and no member can."""
+        classes, labels = self.records.classes, self.records.labels
+        unknown = labels >= self.n_known_classes
+        if unknown.mean() <= _MAX_UNKNOWN:
+            unknown &= self.is_member & of_members
+        if unknown.any():
+            raise InputError(
+                f"The label '{classes[labels[unknown.argmax()]]}' of record "
+                f"{unknown.argmax() + 1:,} is none of the model's classes, which are "
+                f"{', '.join(classes[: self.n_known_classes][:20])}. Give the labels as the model "
+                "knows them."
+            )
 
     def answered_by(self, model: Any, inputs: Inputs) -> Floats:
         """A model's logits, in the columns of these records' classes."""

@@ -20,6 +20,7 @@ _MISSING_NUMBER = ["-", "--", ".", "none"]  # in a text column these may be real
 _MOSTLY = 0.8  # a column with this share of numbers is taken to be meant as numbers
 _SPACES = " '\u00a0\u202f"  # group thousands under either decimal mark
 _UNIT = r"^(-?)[$€£] ?|[ \xa0]?[%$€£]$"
+_ACCOUNTANTS_MINUS = r"^\((.+)\)$|^(.*\d)-$"
 _ISO_DATE = r"\d{4}-\d\d-\d\d([ t]\d\d:\d\d\S*)?"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _OTHER_DATE = (
@@ -179,6 +180,7 @@ def _numbers(text: pd.Series, decimal: DecimalMark) -> pd.Series:
     mark = re.escape(decimal)
     whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d{{3}})+)"
     number = rf"[+-]?(({whole}({mark}\d*)?|{mark}\d+)(e[+-]?\d+)?|inf|infinity)"
+    text = text.str.replace(_ACCOUNTANTS_MINUS, r"-\1\2", regex=True)
     text = text.str.replace("\u2212", "-").str.replace(_UNIT, r"\1", regex=True)
     text = text.where(text.str.fullmatch(number))
     return text.str.replace(group, "", regex=True).str.replace(",", ".").astype("float64")

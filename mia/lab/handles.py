@@ -21,7 +21,7 @@ from mia.models.batches import in_batches, in_equal_batches
 
 _CURVES, _OUTPUTS = "curves.json", "outputs.npy"
 _KINDS = {"reduced_logits": "reduced_outputs", "steady_logits": "steady_outputs"}
-_ROWS_PER_EXPANSION = 512
+_LOGITS_PER_BLOCK = 1 << 17
 
 Method = Literal["logits", "reduced_logits", "steady_logits", "predict"]
 Signal = Callable[[Floats, Ints], np.ndarray]  # from logits and labels, one value per record
@@ -87,14 +87,19 @@ class LabModel(ABC):
 
 
 def signal_of(model: Model, records: Records, signal: Signal) -> np.ndarray:
-    """`signal(logits, labels)`, without holding all the logits where they are very many."""
-    if not (isinstance(model, LabModel) and reduced.is_reduced(records)):
-        return signal(model.logits(records), records.labels)
-    cuts = range(_ROWS_PER_EXPANSION, len(records), _ROWS_PER_EXPANSION)
-    blocks = (np.split(whole, cuts) for whole in (model.reduced_logits(records), records.labels))
+    """`signal(logits, labels)`, block by block, which bounds its temporary arrays."""
+    n_classes, is_reduced = len(records.classes), reduced.is_reduced(records)
+    if isinstance(model, LabModel) and is_reduced:
+        outputs, expand = model.reduced_logits(records), reduced.expand
+    else:
+        outputs, expand = model.logits(records), None
+    step = max(_LOGITS_PER_BLOCK // n_classes, 1)
+    blocks = (
+        np.split(whole, range(step, len(records), step)) for whole in (outputs, records.labels)
+    )
     return np.concatenate(
         [
-            signal(reduced.expand(block, labels, len(records.classes)), labels)
+            signal(expand(block, labels, n_classes) if expand else block, labels)
             for block, labels in zip(*blocks, strict=True)
         ]
     )

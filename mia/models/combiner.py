@@ -8,7 +8,7 @@ from scipy import optimize, special
 from mia.arrays import Floats, Mask
 
 _HIDDEN, _STEPS = 12, 100
-_MAX_ROWS = 50_000  # of each side
+_MAX_ROWS = 25_000  # of each side
 _PENALTY, _BIAS_PENALTY = 3.0, 0.3
 _PRIOR_WEIGHT = 0.3
 _MAX_DEVIATIONS = 20  # so that no outlier rules the fit

@@ -17,6 +17,7 @@ from mia.stats.roles import Roles
 Finding = dict[str, Any]
 
 FALSE_ALARMS = 0.002  # the chance that one of the tests speaks when all is well
+_MAX_COMPARED = 100_000
 
 
 def shift(split: Split, seed: int) -> list[Finding]:
@@ -52,10 +53,8 @@ def mix_ups(blinded: Blinded, target: LabModel) -> list[Finding]:
     records = blinded.candidates
     signal, predictions = signal_of(target, records, answers).T
     member, findings = blinded.key.member, []
-    if (
-        stats.mannwhitneyu(signal[member], signal[~member], alternative="less").pvalue
-        < FALSE_ALARMS
-    ):
+    sides = (signal[side][:_MAX_COMPARED] for side in (member, ~member))
+    if stats.mannwhitneyu(*sides, alternative="less", method="asymptotic").pvalue < FALSE_ALARMS:
         message = (
             "The model fits the non-members better than the members. They may have been swapped: "
             "the members are the records that it was trained on."

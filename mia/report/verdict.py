@@ -150,8 +150,9 @@ def _upper_bound(table: pd.DataFrame, level: float) -> float:
     non-members one top score would pass on that alone.
     """
     roles, scores = roles_in(table), table["score"].to_numpy()
-    order = np.lexsort([derive_rng(0, "ties").random(len(scores)), scores])
-    untied = roles.p_values(np.argsort(order).astype(float))
+    shuffled, ranks = derive_rng(0, "ties").permutation(len(scores)), np.empty(len(scores))
+    ranks[shuffled[np.argsort(scores[shuffled])]] = np.arange(len(scores))
+    untied = roles.p_values(ranks)
     return max(
         tpr_interval(-p[roles.member], -p[roles.calibrates], level)[1]
         for p in (table["p_value"].to_numpy(), untied)

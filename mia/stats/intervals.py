@@ -20,7 +20,8 @@ def tpr_interval(
     the higher threshold gives the lower bound, and the lower one the upper bound.
     """
     n = len(calibration)
-    weights = np.diff(special.bdtr(np.arange(n + 1), n, level), prepend=0)
+    most = min(int(n * level + 10 * (n * level) ** 0.5) + 30, n)  # more is negligible
+    weights = np.diff(special.bdtr(np.arange(most + 1), n, level), prepend=0)
     k = np.flatnonzero(weights > _NEGLIGIBLE)
     largest = np.r_[np.inf, np.sort(calibration)[::-1], -np.inf]
     tail = (1 - confidence) / 2
