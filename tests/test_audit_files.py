@@ -20,9 +20,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from typer.testing import CliRunner
 
+from mia.audits.files import Layout
 from mia.cli import app
 from mia.data import table_file
 from mia.data.table import Table
+from mia.data.table_file import TableFile
 from mia.errors import InputError
 from mia.report.results import Results
 
@@ -327,3 +329,17 @@ def test_accountants_negatives_are_numbers(form):
     written = [form.format(-value) if value < 0 else value for value in DATA["x0"]]
     DATA.assign(x0=written).to_csv("ledger.csv", index=False)
     assert Table(path="ledger.csv").load(Path()).features["x0"].equals(DATA["x0"])
+
+
+def test_copies_of_the_outputs_are_no_features():
+    own = OUTPUTS.to_numpy()[np.arange(500), RECORDS.labels]
+    extra = {
+        "score": OUTPUTS["p_Dog"] * 100,
+        "loss": -np.log(own + 0.01),
+        "guess": OUTPUTS.to_numpy().argmax(1),
+    }
+    SAVED.assign(**extra, one=1).to_csv("more.csv", index=False)
+    subject = Layout(label="y", probabilities=["p_*"]).of_members(
+        TableFile(path="more.csv"), "in_train"
+    )
+    assert list(subject.records.features) == [*FEATURES, "one"]

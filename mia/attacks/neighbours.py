@@ -124,7 +124,8 @@ class Neighbours:
         values, spread = self._kernel.residuals(
             self._coordinates.points, np.hstack(logits), self.known, self.attacker.seed
         )
-        return np.hsplit(values, len(logits)), spread
+        # The spread has no scale of its own, and the shards must agree on one.
+        return np.hsplit(values, len(logits)), spread / np.median(spread[self.known])
 
     def _columns(self, logits: Floats, residual: Floats, spread: Floats) -> Floats:
         excess = self._excess(logits, residual)

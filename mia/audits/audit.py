@@ -133,10 +133,8 @@ class Audit:
 
     def _sample(self, subject: Subject, noticed: list[Finding]) -> Ints:
         """Fewer records, rather than a weaker attack, where the surrogate would take too long."""
-        rows, size = (
-            subject.records.ids,
-            max(int(self.time_budget / 2 / choice.SURROGATE_SECONDS), _MIN_SAMPLE),
-        )
+        rows = subject.records.ids
+        size = max(int(self.time_budget / 2 / choice.SURROGATE_SECONDS), _MIN_SAMPLE)
         if self.attacks or not subject.records.has_features or len(rows) <= size:
             return rows
         order = derive_rng(self.seed, "sample").permutation(rows)

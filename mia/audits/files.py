@@ -1,7 +1,6 @@
 """A subject from a table: of saved predictions, or of data for a model file."""
 
 import fnmatch
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,9 +9,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
+from mia import progress
 from mia.arrays import Mask
+from mia.audits import saved
 from mia.audits.subject import Source, Subject
 from mia.data import columns
 from mia.data.given import Inputs
@@ -22,22 +22,10 @@ from mia.data.table_file import TableFile
 from mia.errors import InputError
 from mia.models.foreign import Answers, answers_of, trainer_of
 from mia.models.model_files import input_names, load_model
-from mia.models.outputs import as_logits
+from mia.models.outputs import Kind
 
 _YES = ("1", "yes", "y", "t", "train", "training", "member", "in")
-_NO = (
-    "0",
-    "no",
-    "n",
-    "f",
-    "test",
-    "testing",
-    "holdout",
-    "nonmember",
-    "non-member",
-    "non_member",
-    "out",
-)
+_NO = ("0", "no", "n", "f", "test", "testing", "holdout", "nonmember", "non-member", "out")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,31 +97,36 @@ class Layout:
             frame.index,
         )
         if model is None:
-            values = _numbers(file, frame, outputs, decimal)
-            logits = as_logits(values, "logits" if self.logits else "probabilities")
-            answers = _named_by_columns(logits, outputs, labels)
+            kind: Kind = "logits" if self.logits else "probabilities"
+            answers = saved.take_answers(frame, outputs, kind, decimal, labels)
         else:
-            # A model knows text as it was written, not in the one case that the attacks use.
-            text = list(typed.select_dtypes("category"))
-            given = (
-                frame[features]
-                if file.is_typed
-                else typed.assign(**{name: frame[name].mask(frame[name] == "") for name in text})
-            )
-            inputs = Inputs(
-                given,
-                (lambda batch: batch)
-                if input_names(model) or text or callable(model)
-                else np.asarray,
-            )
+            inputs = _as_written(model, frame[features], typed, file.is_typed)
             answers = answers_of(model, inputs)
             answers = answers._replace(classes=answers.classes or getattr(model, "classes_", None))
-            extras["source"] = Source(
-                model, inputs, train=trainer_of(model), labels=_as_known(labels, answers)
-            )
+            known = _as_known(labels, answers)
+            extras["source"] = Source(model, inputs, train=trainer_of(model), labels=known)
         if self.classes:
             answers = answers.named(self.classes)
-        return Subject.of(typed, labels, answers, is_member, **extras)
+        subject = Subject.of(typed, labels, answers, is_member, **extras)
+        if (
+            model is None
+            and features
+            and (copies := saved.copies_of_outputs(subject.records, subject.logits))
+        ):
+            progress.say(
+                f"These columns repeat the outputs, and are no features: {', '.join(copies)}"
+            )
+            return Subject.of(typed.drop(columns=copies), labels, answers, is_member, **extras)
+        return subject
+
+
+def _as_written(model: Any, cells: pd.DataFrame, typed: pd.DataFrame, is_typed: bool) -> Inputs:
+    """A model knows text as it was written, not in the one case that the attacks use."""
+    text = list(typed.select_dtypes("category"))
+    if not is_typed:
+        cells = typed.assign(**{name: cells[name].mask(cells[name] == "") for name in text})
+    takes_frames = input_names(model) or text or callable(model)
+    return Inputs(cells) if takes_frames else Inputs(cells, np.asarray)
 
 
 def _select(frame: pd.DataFrame, patterns: list[str], path: Path) -> list[str]:
@@ -156,7 +149,10 @@ def _select(frame: pd.DataFrame, patterns: list[str], path: Path) -> list[str]:
 
 def _membership(column: pd.Series) -> Mask:
     codes, spellings = pd.factorize(column, use_na_sentinel=False)
-    words = [re.sub(r"^([01]),0+$", r"\1", class_name(each).lower()) for each in spellings]
+    words = [
+        re.sub(r"^([01]),0+$", r"\1", class_name(each).lower()).replace("_", "-")
+        for each in spellings
+    ]
     for code, word in enumerate(words):
         if word not in _YES + _NO:
             raise InputError(
@@ -166,38 +162,6 @@ def _membership(column: pd.Series) -> Mask:
                 "the row."
             )
     return np.isin(words, _YES)[codes]
-
-
-def _numbers(
-    file: TableFile, frame: pd.DataFrame, names: list[str], decimal: columns.DecimalMark
-) -> np.ndarray:
-    values = np.empty((len(frame), len(names)))
-    for position, name in enumerate(names):
-        cells = frame.pop(name)  # text takes three times the memory
-        values[:, position] = columns.outputs_of(cells, decimal)
-    pa.default_memory_pool().release_unused()
-    return values
-
-
-def _named_by_columns(logits: np.ndarray, headers: list[str], labels: Any) -> Answers:
-    """The classes, where the columns' names end in them, as in `p_cat` or `P(cat)`."""
-    shared = os.path.commonprefix(headers)  # noqa: RUF071
-    prefix = re.sub(r"[^\W_]*$", "", shared).removesuffix("-")
-    ends = [class_name(header.removeprefix(prefix).rstrip(")]")) for header in headers]
-    names = [] if labels is None or np.ndim(labels) > 1 else label_column(labels)[1]
-    if len(headers) == 1:
-        matched = [name for name, at in zip(names, columns_of(names, ends), strict=True) if at == 0]
-        if matched and len(names) == 2:
-            return Answers(logits, [name for name in names if name not in matched] + matched)
-        return Answers(logits, None)
-    numbered = all(end.isdecimal() for end in ends)
-    for classes in (headers, ends, [end.removeprefix("-") for end in ends]):
-        found = [at is not None for at in columns_of(names, classes)]
-        if names and (all(found) or (any(found) and not numbered)):
-            return Answers(logits, list(classes))
-    if numbered:
-        return Answers(logits[:, np.argsort([int(end) for end in ends])], None)
-    return Answers(logits, None if names or labels is not None else ends)
 
 
 def _as_known(labels: Any, answers: Answers) -> Inputs | None:

@@ -50,19 +50,21 @@ class Results:
         return f"<Results: {self.summary.get('verdict', {}).get('message', 'see to_dict()')}>"
 
     def save(self, folder: str | Path) -> None:
-        """No file is ever half written, and results.json arrives last."""
+        """No file is ever half written. Once results.json is there, only the report is to come."""
         folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder) as name:
             scratch = Path(name)
-            self.scores.to_parquet(scratch / SCORES_FILE, index=False)
-            (scratch / REPORT_FILE).write_text(self.to_html(), "utf-8")
             for file in (SCORES_FILE, REPORT_FILE):
-                (scratch / file).chmod(0o600)  # they say who was a member
+                (scratch / file).touch(0o600)  # they say who was a member
+            self.scores.to_parquet(scratch / SCORES_FILE, index=False)
             (scratch / CURVES_FILE).write_text(json.dumps(self.curves))
             (scratch / SUMMARY_FILE).write_text(self._json() + "\n")
-            for file in (SCORES_FILE, REPORT_FILE, CURVES_FILE, SUMMARY_FILE):
+            (folder / REPORT_FILE).unlink(missing_ok=True)  # of other results
+            for file in (SCORES_FILE, CURVES_FILE, SUMMARY_FILE):
                 (scratch / file).replace(folder / file)
+            (scratch / REPORT_FILE).write_text(self.to_html(), "utf-8")
+            (scratch / REPORT_FILE).replace(folder / REPORT_FILE)
 
     @classmethod
     def load(cls, folder: str | Path) -> "Results":
