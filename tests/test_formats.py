@@ -23,6 +23,7 @@ from mia.models.convnets import FastNet
 from mia.models.forest import RandomForest
 from mia.models.hardware import Hardware
 from mia.models.mlp import Mlp, MlpRegressor
+from mia.report import verdict
 from mia.report.plots import save_roc_plot
 from mia.report.results import Results
 from mia.report.table import print_results
@@ -135,3 +136,18 @@ def test_a_format_1_cache_of_a_defended_image_network_is_used(tmp_path, capsys):
     assert (run_on_images(cache).summary["models_trained"], len(before)) == (0, 1)
     for file, outputs in before.items():
         np.testing.assert_allclose(np.load(file), outputs, atol=1e-4)
+
+
+def test_a_stored_audit_opens_whole_and_gives_its_verdict_again():
+    results = Results.load(Path(__file__).parent / "fixtures" / "format_1_audit")
+    assert list(results.scores)[5:] == ["group_p_value", "fold", "id"]
+    assert results.scores["id"].nunique() == 120
+    again = verdict.conclusions(results.summary, results.scores)
+    assert again["verdict"] == results.summary["verdict"]
+    assert again["epsilon"]["lower_bound"] == pytest.approx(
+        results.summary["epsilon"]["lower_bound"]
+    )
+    assert (
+        verdict.gate(results.summary, results.scores, 0.2)["outcome"]
+        == results.summary["gate"]["outcome"]
+    )

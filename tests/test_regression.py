@@ -60,6 +60,8 @@ def assess(attack, noise, n_public=20_000):
         shadows=None,
         public_shadows=None,
         fit=None,
+        backbone=None,
+        remember=None,
         regress=lambda regressor, task, trials: regressor.regress(task, 0),
     )
     assessed = attack.score(attacker).candidates
