@@ -139,7 +139,7 @@ def test_a_format_1_cache_of_a_defended_image_network_is_used(tmp_path, capsys):
 
 
 def test_a_stored_audit_opens_whole_and_gives_its_verdict_again():
-    results = Results.load(Path(__file__).parent / "fixtures" / "format_1_audit")
+    results = Results.load(FORMAT_1.with_name("format_1_audit"))
     assert list(results.scores)[5:] == ["group_p_value", "fold", "id"]
     assert results.scores["id"].nunique() == 120
     again = verdict.conclusions(results.summary, results.scores)
