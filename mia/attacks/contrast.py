@@ -7,6 +7,7 @@ from mia.attacks.attacker import Attacker
 from mia.attacks.signals import log_odds
 from mia.lab.handles import signal_of
 from mia.models.combiner import fit_combiner
+from mia.models.hardware import one_blas_thread
 from mia.settings import settings
 
 _PRIOR_RECORDS = 10  # a class with few public records borrows from the others
@@ -31,7 +32,8 @@ class Contrast:
 
         excess = signal - class_mean(signal)
         excess /= np.sqrt(class_mean(excess**2)).clip(min=1e-9)
-        return contrast(attacker, np.column_stack([excess, answers]))
+        with one_blas_thread():
+            return contrast(attacker, np.column_stack([excess, answers]))
 
 
 def contrast(attacker: Attacker, evidence: Floats) -> Floats:

@@ -9,9 +9,10 @@ from mia.attacks.attacker import Attacker
 from mia.attacks.bayesian import base_score
 from mia.attacks.contrast import contrast
 from mia.attacks.neighbours import RESIDUAL, SIGNAL, Neighbours
-from mia.attacks.surrogate import NeighbourAttack, one_blas_thread
+from mia.attacks.surrogate import NeighbourAttack
 from mia.data.images import are_images
 from mia.models.combiner import fit_combiner
+from mia.models.hardware import one_blas_thread
 from mia.settings import settings
 
 _MAX_PLAYERS = 4  # shadows that play the target

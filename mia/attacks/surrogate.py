@@ -1,11 +1,9 @@
 import dataclasses
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import ClassVar, Literal
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from mia import progress
 from mia.arrays import Floats
@@ -17,7 +15,7 @@ from mia.data.images import are_images
 from mia.data.records import Records
 from mia.models.backbones import Backbone
 from mia.models.encoding import Encoder
-from mia.models.hardware import Hardware
+from mia.models.hardware import Hardware, one_blas_thread
 from mia.settings import settings
 
 _CELLS_PER_SHARD = 1 << 26  # of coordinates and logits; it bounds the memory
@@ -91,10 +89,3 @@ class Surrogate(NeighbourAttack):
             if self.fit_on == "public" or not self.contrast:
                 return evidence[: len(attacker.candidates), -1]
             return contrast(attacker, evidence[:, ::-1])
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """NumPy's and SciPy's thread pools slow each other down, and round by their size."""
-    with threadpool_limits(1, "blas"):
-        yield

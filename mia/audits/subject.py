@@ -95,7 +95,7 @@ class Answered:
             pixels = np.asarray(records.features)
             if not np.array_equal(pixels, np.asarray(self.subject.records.features)[rows]):
                 return self.subject.answered_by(self.model, source.inputs.of_pixels(pixels))
-        return self.answers[rows]
+        return self.answers.take(rows, axis=0)
 
 
 @dataclass(frozen=True, eq=False)

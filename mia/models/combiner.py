@@ -9,6 +9,7 @@ from mia.arrays import Floats, Mask
 
 _HIDDEN, _STEPS = 12, 100
 _MAX_ROWS = 25_000  # of each side
+_BLOCK = 4096  # rows, so that the hidden layer stays in the processor's cache
 _PENALTY, _BIAS_PENALTY = 3.0, 0.3
 _PRIOR_WEIGHT = 0.3
 _MAX_DEVIATIONS = 20  # so that no outlier rules the fit
@@ -43,7 +44,12 @@ def fit_combiner(
     fitted = optimize.minimize(
         penalised_loss, start, arguments, "L-BFGS-B", jac=True, options={"maxiter": _STEPS}
     )
-    return lambda columns: _forward(fitted.x, standardised(columns))[0]
+
+    def combine(columns: Floats) -> Floats:
+        blocks = np.split(columns, range(_BLOCK, len(columns), _BLOCK))
+        return np.concatenate([_forward(fitted.x, standardised(block))[0] for block in blocks])
+
+    return combine
 
 
 def penalised_loss(

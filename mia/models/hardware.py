@@ -1,8 +1,12 @@
 """Where models train."""
 
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import field
 from typing import Literal
+
+from threadpoolctl import threadpool_limits
 
 from mia.data.records import Records, as_table
 from mia.settings import Count, Natural, settings
@@ -37,3 +41,10 @@ class Recipe:
     def check(self, records: Records) -> None:
         """Raise InputError if the recipe cannot take records like these."""
         as_table(records.features)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """NumPy's and SciPy's thread pools slow each other down, and round by their size."""
+    with threadpool_limits(1, "blas"):
+        yield

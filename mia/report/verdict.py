@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mia.arrays import Floats
 from mia.errors import InputError
 from mia.seeds import derive_rng
 from mia.stats.calibration import records_needed
@@ -23,8 +24,16 @@ def percent(rate: float) -> str:
     return f"{rate * 100:.{3 if rate >= 0.1 else 2}g}%"
 
 
-def roles_in(table: pd.DataFrame) -> Roles:
-    """From one attack's rows of the score table."""
+def _by_attack(
+    summary: Summary, scores: pd.DataFrame, column: str
+) -> tuple[Roles, dict[str, Floats]]:
+    """The score table holds the same records, in the same order, for one attack after the other."""
+    names = [row["name"] for row in summary["attacks"]]
+    values = scores[column].to_numpy().reshape(len(names), -1)
+    return _roles_in(scores.iloc[: values.shape[1]]), dict(zip(names, values, strict=True))
+
+
+def _roles_in(table: pd.DataFrame) -> Roles:
     member, nonmember = ((table["role"] == role).to_numpy() for role in ("member", "nonmember"))
     if "fold" not in table:
         return Roles(member, nonmember, ~member & ~nonmember, np.zeros(len(table), np.int8))
@@ -36,9 +45,7 @@ def roles_in(table: pd.DataFrame) -> Roles:
 def conclusions(summary: Summary, scores: pd.DataFrame) -> Summary:
     """`headline`, `epsilon` and `verdict`, as results.json holds them."""
     rows, level = summary["attacks"], summary["attacks"][0]["at_fpr"][0]["level"]
-    roles = roles_in(scores.iloc[: len(scores) // len(rows)])
-    names = [row["name"] for row in rows]
-    p_values = dict(zip(names, scores["p_value"].to_numpy().reshape(len(rows), -1), strict=True))
+    roles, p_values = _by_attack(summary, scores, "p_value")
 
     headline = None
     if roles.supports(level):
@@ -126,7 +133,8 @@ def gate(summary: Summary, scores: pd.DataFrame, max_tpr: float) -> Summary:
     elif headline is None:
         outcome, reason = "undecided", f"There are too few records for {percent(level)} FPR."
     else:
-        upper = max(_upper_bound(table, level) for _, table in scores.groupby("attack"))
+        roles, by_attack = _by_attack(summary, scores, "score")
+        upper = max(_upper_bound(own, roles, level) for own in by_attack.values())
         if upper <= max_tpr:
             outcome, reason = "passed", f"No attack finds over {percent(upper)}, within {limit}."
         elif (lower := headline["tpr_interval"][0]) > max_tpr:
@@ -143,17 +151,13 @@ def gate(summary: Summary, scores: pd.DataFrame, max_tpr: float) -> Summary:
     return {"outcome": outcome, "max_tpr": max_tpr, "tpr_upper_bound": upper, "message": reason}
 
 
-def _upper_bound(table: pd.DataFrame, level: float) -> float:
-    """Also with ties broken by chance, as an attacker may do.
+def _upper_bound(scores: Floats, roles: Roles, level: float) -> float:
+    """With ties broken by chance, as an attacker may do, which can only raise it.
 
     Ties count against the attack in the tables. A model that gives all members and a few
     non-members one top score would pass on that alone.
     """
-    roles, scores = roles_in(table), table["score"].to_numpy()
     shuffled, ranks = derive_rng(0, "ties").permutation(len(scores)), np.empty(len(scores))
     ranks[shuffled[np.argsort(scores[shuffled])]] = np.arange(len(scores))
-    untied = roles.p_values(ranks)
-    return max(
-        tpr_interval(-p[roles.member], -p[roles.calibrates], level)[1]
-        for p in (table["p_value"].to_numpy(), untied)
-    )
+    p_values = roles.p_values(ranks)
+    return tpr_interval(-p_values[roles.member], -p_values[roles.calibrates], level)[1]
