@@ -46,7 +46,7 @@ def test_the_default_experiment_and_its_repeat(tmp_path):
     assert (folder / "roc.png").read_bytes().startswith(b"\x89PNG")
     for figure in (
         f"{one_percent['calibrated']['tpr_interval'][1]:.2%}",
-        f"{one_percent['pinball_loss']:.4f}",
+        results["verdict"]["message"][:30],
         f"AUC {attack['auc']:.3f}",
         "needs 999 records",
     ):

@@ -151,3 +151,10 @@ def test_a_stored_audit_opens_whole_and_gives_its_verdict_again():
         verdict.gate(results.summary, results.scores, 0.2)["outcome"]
         == results.summary["gate"]["outcome"]
     )
+
+
+def test_the_table_shows_an_attacks_own_threshold_and_its_loss(tmp_path, capsys):
+    print_results(results := run(tmp_path))
+    [at] = results.summary["attacks"][0]["at_fpr"]
+    [line] = [line for line in capsys.readouterr().out.splitlines() if "native" in line]
+    assert line.split()[-2:] == [f"{at['native']['fpr']:.2%}", f"{at['pinball_loss']:.4f}"]
