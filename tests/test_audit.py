@@ -434,3 +434,12 @@ def test_infer_on_one_record_and_with_too_few_non_members():
     assert len(mia.infer(FOREST, (X[:1], Y[:1]), SIDES["nonmembers"])) == 1
     with pytest.raises(InputError, match="needs 1,998 known non-members"):
         mia.infer(FOREST, SIDES["members"], SIDES["nonmembers"], fpr=0.001)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_rare_values_on_a_small_side_are_no_shift():
+    features = np.zeros((5050, 3), np.float32)
+    features[:, 0] = np.random.default_rng(0).normal(size=5050)
+    features[-1, 1] = 1
+    sides = ((features[rows], features[rows, 0] > 0) for rows in (slice(5000), slice(5000, None)))
+    assert "shift" not in kinds(mia.audit(lambda batch: batch[:, 0], *sides, **QUICK))

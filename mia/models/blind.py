@@ -66,7 +66,10 @@ def _in_features(
         )
         return np.nan_to_num(test.pvalue, nan=1)
 
-    by_column = p_value(inputs, is_member, "two-sided")
+    # On equally many of each: a rare value on a much smaller side would pass for a difference.
+    n = min(map(len, sides))
+    equal = np.r_[:n, len(records) - n : len(records)]
+    by_column = p_value(inputs[equal].astype(np.float64), is_member[equal], "two-sided")
     where = "the features"
     if isinstance(frame := records.features, pd.DataFrame):
         numbers = frame.select_dtypes(exclude="category").columns  # the encoder's first columns
