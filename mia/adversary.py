@@ -97,7 +97,9 @@ class Adversary:
         )
 
     def _shadows(self, plan: ShadowPlan, count: int, defended: bool) -> Shadows:
-        if (plan.name, count) not in self._pools:
+        # By its records too: each fold has other public ones, which are the next fold's candidates.
+        key = f"{plan.name} {plan.candidates.fingerprint}", count
+        if key not in self._pools:
             public, defense = self._plan.public, self._knowledge.defense if defended else None
             learner = self._knowledge.shadow(public)
             if isinstance(defense, TrainingDefense):
@@ -105,8 +107,8 @@ class Adversary:
             shadows = train_shadows(self._lab, learner, plan, count)
             if defense:
                 shadows = defending.defend_shadows(self._lab, defense, shadows, public)
-            self._pools[plan.name, count] = shadows
-        return self._pools[plan.name, count]
+            self._pools[key] = shadows
+        return self._pools[key]
 
     def _public_plan(self, records: Round) -> ShadowPlan:
         known = Records.concatenate([records.public, records.held_out])

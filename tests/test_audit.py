@@ -443,3 +443,11 @@ def test_rare_values_on_a_small_side_are_no_shift():
     features[-1, 1] = 1
     sides = ((features[rows], features[rows, 0] > 0) for rows in (slice(5000), slice(5000, None)))
     assert "shift" not in kinds(mia.audit(lambda batch: batch[:, 0], *sides, **QUICK))
+
+
+def test_shadows_on_public_records_never_hold_a_folds_own_non_members():
+    class Peek:
+        def score(self, attacker):
+            return -1.0 * attacker.public_shadows(2).trained_on(attacker.candidates).sum(axis=0)
+
+    assert not mia.audit(FOREST, **SIDES, attacks=[Peek()]).scores["score"].any()
