@@ -11,11 +11,11 @@ from mia.data.given import Inputs
 from mia.data.labels import assumed_classes, class_name, columns_of, label_column
 from mia.data.records import Features, Records
 from mia.errors import InputError
+from mia.models.base import with_absent_classes
 from mia.models.foreign import Answers, Train, answers_of
 from mia.models.outputs import Kind
 
 _MAX_UNKNOWN = 0.02  # of the records
-_ABSENT_CLASS_MARGIN = 10.0  # how far below the others a class lies that a model does not know
 
 
 class Source(NamedTuple):
@@ -125,10 +125,7 @@ def _on_classes(answers: Answers, classes: list[str]) -> Floats:
     )
     if own == classes:
         return answers.logits
-    places = columns_of(own, classes)
-    if None in places:  # as when the model numbers the classes that the user has named
+    places = [column for column in columns_of(own, classes) if column is not None]
+    if len(places) < len(own):  # as when the model numbers the classes that the user has named
         places = [int(name) for name in own]
-    absent = answers.logits.min(axis=1, keepdims=True) - _ABSENT_CLASS_MARGIN
-    logits = absent.repeat(len(classes), axis=1)
-    logits[:, np.array(places)] = answers.logits[:, -len(own) :]
-    return logits
+    return with_absent_classes(answers.logits[:, -len(own) :], places, len(classes))

@@ -11,6 +11,8 @@ from mia.data.records import Records
 
 Curves = dict[str, list[float]]  # one value per epoch or tree, by the name of the loss
 
+_ABSENT_CLASS_MARGIN = 10.0  # how far below the others a class lies that training never saw
+
 
 class Model(Protocol):
     def logits(self, records: Records) -> Floats:
@@ -20,6 +22,14 @@ class Model(Protocol):
 def with_two_columns(logits: Floats) -> Floats:
     """A binary model's one logit z as (0, z)."""
     return np.column_stack([np.zeros_like(logits), logits]) if logits.shape[1] == 1 else logits
+
+
+def with_absent_classes(logits: Floats, columns: Sequence[int], n_classes: int) -> Floats:
+    """The logits in the given columns, and the other classes far below them."""
+    absent = logits.min(axis=1, keepdims=True) - _ABSENT_CLASS_MARGIN
+    widened = absent.repeat(n_classes, axis=1)
+    widened[:, columns] = logits
+    return widened
 
 
 @runtime_checkable

@@ -14,9 +14,7 @@ from mia.models.encoding import Encoder
 _MAX_RECORDS, _MAX_CELLS = 20_000, 1 << 23  # of each side
 _COLUMNS_PER_SPLIT = 64
 _THUMBNAIL = 8
-_MIN_EXPECTED = (
-    5  # records of a class on each side; rarer classes are pooled, as the chi-squared test needs
-)
+_MIN_EXPECTED = 5  # of a class on each side, for the chi-squared test; rarer ones are pooled
 
 
 class Difference(NamedTuple):

@@ -15,7 +15,7 @@ from mia import progress
 from mia.arrays import Floats
 from mia.data.records import Records, as_table, is_categorical, with_text_categories
 from mia.errors import MiaError
-from mia.models.base import Curves
+from mia.models.base import Curves, with_absent_classes
 from mia.models.families import Normal
 from mia.models.hardware import Recipe
 from mia.models.regression import RegressionTask
@@ -24,7 +24,6 @@ from mia.settings import Count, Natural, NonNegative, settings
 Depth = Annotated[int, Field(ge=1, le=16)]
 Rate = Annotated[float, Field(gt=0, le=1)]
 
-_ABSENT_CLASS_MARGIN = 10.0  # how far below the others a class lies that training never saw
 _MAX_ONE_HOT = 255
 _SIZES_TRIED = 40
 _COLUMNS_PER_SPLIT = 32
@@ -185,10 +184,7 @@ class BoostedTrees:
         raw = self.predict(records)
         if raw.shape[1] == 1:
             raw = np.column_stack([np.zeros(len(raw)), raw])[:, : len(self.seen)]
-        absent = raw.min(axis=1, keepdims=True) - _ABSENT_CLASS_MARGIN
-        logits = np.repeat(absent, len(records.classes), axis=1)
-        logits[:, self.seen] = raw
-        return logits
+        return with_absent_classes(raw, self.seen, len(records.classes))
 
     def save(self, folder: Path) -> None:
         self.model.save_model(str(folder / "model.cbm"))

@@ -10,7 +10,6 @@ from mia.errors import InputError
 from mia.seeds import derive_rng
 from mia.stats.calibration import records_needed
 from mia.stats.epsilon import epsilon_lower_bound
-from mia.stats.intervals import tpr_interval
 from mia.stats.roles import Roles
 
 ALPHA, DELTA = 0.05, 1e-5
@@ -50,16 +49,13 @@ def conclusions(summary: Summary, scores: pd.DataFrame) -> Summary:
     headline = None
     if roles.supports(level):
         best = max(rows, key=lambda row: (row["at_fpr"][0]["calibrated"]["tpr"], row["auc"]))
-        ranks, confidence = -p_values[best["name"]], 1 - ALPHA / len(rows)
-        interval = tpr_interval(
-            ranks[roles.member], ranks[roles.calibrates], level, confidence=confidence
-        )
+        interval = roles.tpr_interval(p_values[best["name"]], level, 1 - ALPHA / len(rows))
         point = best["at_fpr"][0]["calibrated"]
         headline = {
             "attack": best["name"],
             "level": level,
             "tpr": point["tpr"],
-            "tpr_interval": [*interval],
+            "tpr_interval": interval,
         }
 
     levels = [each for each in EPSILON_LEVELS if roles.supports(each)]
@@ -159,5 +155,4 @@ def _upper_bound(scores: Floats, roles: Roles, level: float) -> float:
     """
     shuffled, ranks = derive_rng(0, "ties").permutation(len(scores)), np.empty(len(scores))
     ranks[shuffled[np.argsort(scores[shuffled])]] = np.arange(len(scores))
-    p_values = roles.p_values(ranks)
-    return tpr_interval(-p_values[roles.member], -p_values[roles.calibrates], level)[1]
+    return roles.tpr_interval(roles.p_values(ranks), level)[1]

@@ -4,7 +4,6 @@ from typing import Any
 
 from mia.arrays import Floats, Mask
 from mia.stats.calibration import records_needed
-from mia.stats.intervals import tpr_interval
 from mia.stats.roc import Roc
 from mia.stats.roles import Roles
 
@@ -15,10 +14,9 @@ def calibrated_point(p_values: Floats, roles: Roles, level: float) -> Point | No
     """Flag p <= level. No non-member takes part in setting its own threshold."""
     if not roles.supports(level):
         return None
-    # Against the calibration records, p-values rank as the scores do, and they do so across folds.
-    interval = tpr_interval(-p_values[roles.member], -p_values[roles.calibrates], level)
+    interval = roles.tpr_interval(p_values, level)
     flagged = p_values <= level
-    return rates(flagged[roles.member], flagged[roles.nonmember]) | {"tpr_interval": [*interval]}
+    return rates(flagged[roles.member], flagged[roles.nonmember]) | {"tpr_interval": interval}
 
 
 def roc_point(roc: Roc, n_nonmembers: int, level: float) -> Point | None:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from mia.arrays import Floats, Ints, Mask
-from mia.stats import calibration
+from mia.stats import calibration, intervals
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,11 @@ class Roles:
 
     def supports(self, level: float) -> bool:
         return self.smallest_fold >= calibration.records_needed(level)
+
+    def tpr_interval(self, p_values: Floats, level: float, confidence: float = 0.95) -> list[float]:
+        """Against the calibration records p-values rank as the scores do, also across folds."""
+        ranks = -p_values[self.member], -p_values[self.calibrates]
+        return [*intervals.tpr_interval(*ranks, level, confidence=confidence)]
 
     def p_values(self, scores: Floats) -> Floats:
         """A record that calibrates is ranked against the others that do."""
