@@ -14,13 +14,17 @@ from hypothesis import strategies as st
 from image_files import patterns, write_folder
 from safetensors.torch import save_file
 
+from mia.attacks.bayesian import Base
+from mia.attacks.contrast import _summary
+from mia.attacks.entropy import Entropy
 from mia.attacks.gaussian import Gaussian
 from mia.attacks.learned import Learned
 from mia.attacks.lira import Lira
 from mia.attacks.lira_offline import OfflineLira
 from mia.attacks.marginal import Marginal
 from mia.attacks.quantile import Quantile
-from mia.attacks.signals import hinge, log_odds
+from mia.attacks.rmia import Rmia
+from mia.attacks.signals import hinge, is_correct, log_odds
 from mia.attacks.surrogate import Surrogate
 from mia.data.image_folder import ImageFolder
 from mia.data.member_list import ListedSplit
@@ -28,6 +32,7 @@ from mia.data.records import Records
 from mia.data.split import OfficialSplit, RandomSplit
 from mia.errors import InputError, MiaError
 from mia.lab import reduced
+from mia.lab.handles import MemoryModel, signal_of
 from mia.lab.lab import Lab
 from mia.models.backbones import Backbone, FeatureHead, FineTuned, Frozen
 from mia.models.boosting import CatBoost
@@ -132,6 +137,50 @@ def test_large_outputs_are_stored_reduced_and_give_the_same_results(tmp_path, mo
     assert {np.load(f).shape[1] for f in tmp_path.glob("v1/reduced_outputs/*/*.npy")} == {22}
     np.testing.assert_allclose(small.scores["score"], whole.scores["score"], atol=1e-2)
     assert small.summary["target"] == whole.summary["target"]
+
+
+@dataclass(frozen=True)
+class Listed:
+    """Answers each record with its row of a table."""
+
+    table: np.ndarray
+
+    def logits(self, records):
+        return self.table[records.ids]
+
+
+@pytest.mark.parametrize(
+    ("signal", "is_kept"),
+    [
+        (hinge, True),
+        (log_odds, True),
+        (Base(temperature=1)._signal, True),
+        (Rmia(temperature=1)._confidence, True),
+        (Base(temperature=2)._signal, False),
+        (Rmia(confidence="taylor")._confidence, False),
+        (Entropy()._certainty, False),
+        (Entropy(metric="plain")._certainty, False),
+        (_summary, False),
+        (is_correct, False),  # among many tied logits, reducing may move the first
+    ],
+)
+def test_a_signal_is_the_same_in_a_query_of_any_size(signal, is_kept, monkeypatch):
+    records, rng = images(n_classes=50), np.random.default_rng(0)
+    table = rng.normal(0, 2, (200, 50)).astype(np.float32)
+    model, asked = MemoryModel(None, Listed(table), 0), []
+    monkeypatch.setattr(reduced, "MAX_WHOLE", 20 * 50)
+    monkeypatch.setattr("mia.lab.handles._LOGITS_PER_QUERY", 60 * 50)
+
+    def spy(self, method, part, outputs=MemoryModel._outputs):
+        asked.append((method, len(part)))
+        return outputs(self, method, part)
+
+    monkeypatch.setattr(MemoryModel, "_outputs", spy)
+    many = signal_of(model, records, signal)
+    whole = [("logits", size) for size in (60, 60, 60, 20)]
+    assert asked == ([("reduced_logits", 200)] if is_kept else whole)
+    np.testing.assert_array_equal(signal_of(model, records.take(slice(10)), signal), many[:10])
+    np.testing.assert_allclose(many, signal(table, records.labels), rtol=1e-6, atol=1e-6 * is_kept)
 
 
 def task_of(family, n=160):

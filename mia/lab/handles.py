@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -21,7 +21,7 @@ from mia.models.batches import in_batches, in_equal_batches
 
 _CURVES, _OUTPUTS = "curves.json", "outputs.npy"
 _KINDS = {"reduced_logits": "reduced_outputs", "steady_logits": "steady_outputs"}
-_LOGITS_PER_BLOCK = 1 << 17
+_LOGITS_PER_BLOCK, _LOGITS_PER_QUERY = 1 << 17, 1 << 24
 
 Method = Literal["logits", "reduced_logits", "steady_logits", "predict"]
 Signal = Callable[[Floats, Ints], np.ndarray]  # from logits and labels, one value per record
@@ -87,22 +87,36 @@ class LabModel(ABC):
 
 
 def signal_of(model: Model, records: Records, signal: Signal) -> np.ndarray:
-    """`signal(logits, labels)`, block by block, which bounds its temporary arrays."""
-    n_classes, is_reduced = len(records.classes), reduced.is_reduced(records)
-    if isinstance(model, LabModel) and is_reduced:
-        outputs, expand = model.reduced_logits(records), reduced.expand
+    """`signal(logits, labels)` in bounded memory. No value depends on the number of records."""
+    n_classes, is_reducible = len(records.classes), reduced.is_reducible(records)
+    if is_reducible and isinstance(model, LabModel) and reduced.keeps(signal, n_classes):
+        if reduced.is_large(records):
+            short = _blocks(model.reduced_logits(records), records)
+        else:  # stored whole, but reduced here, so that it rounds as in a large query
+            whole = _blocks(model.logits(records), records)
+            short = ((reduced.reduce(block, labels), labels) for block, labels in whole)
+        blocks = ((reduced.expand(block, labels, n_classes), labels) for block, labels in short)
     else:
-        outputs, expand = model.logits(records), None
-    step = max(_LOGITS_PER_BLOCK // n_classes, 1)
-    blocks = (
-        np.split(whole, range(step, len(records), step)) for whole in (outputs, records.labels)
-    )
-    return np.concatenate(
-        [
-            signal(expand(block, labels, n_classes) if expand else block, labels)
-            for block, labels in zip(*blocks, strict=True)
-        ]
-    )
+        parts = _parts(records) if is_reducible else [records]
+        blocks = (block for part in parts for block in _blocks(model.logits(part), part))
+    # Copied, since a signal that is a view would keep its query's logits in memory.
+    return np.concatenate([np.array(signal(block, labels)) for block, labels in blocks])
+
+
+def _parts(records: Records) -> Iterator[Records]:
+    """Queries whose whole logits fit in memory."""
+    step = max(_LOGITS_PER_QUERY // len(records.classes), 1)
+    if len(records) <= step:
+        yield records
+    else:
+        yield from (records.take(slice(at, at + step)) for at in range(0, len(records), step))
+
+
+def _blocks(outputs: Floats, records: Records) -> Iterator[tuple[Floats, Ints]]:
+    """Outputs with their labels, so few at a time that a signal's temporary arrays are small."""
+    step = max(_LOGITS_PER_BLOCK // len(records.classes), 1)
+    cuts = range(step, len(records), step)
+    return zip(np.split(outputs, cuts), np.split(records.labels, cuts), strict=True)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """Logits in a fixed space per record, for queries whose whole vectors would take gigabytes."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import special
 
@@ -11,10 +13,24 @@ MAX_WHOLE = 1 << 22  # logits per query
 TOP = 10
 
 
-def is_reduced(records: Records) -> bool:
-    n_classes = len(records.classes)
-    large = len(records) * n_classes > MAX_WHOLE and n_classes > 2 * TOP + 2
-    return large and are_images(records.features)
+def is_reducible(records: Records) -> bool:
+    return len(records.classes) > 2 * TOP + 2 and are_images(records.features)
+
+
+def is_large(records: Records) -> bool:
+    """This may decide how logits are stored, but never a signal's value."""
+    return len(records) * len(records.classes) > MAX_WHOLE
+
+
+def keeps(signal: Callable[[Floats, Ints], np.ndarray], n_classes: int) -> bool:
+    """Whether reducing leaves the signal as it is, tried on flat, peaked and tied logits."""
+    rng = np.random.default_rng(0)
+    spread = rng.normal(size=(24, n_classes)) * np.geomspace(0.1, 30, 24)[:, None]
+    logits = np.concatenate([spread, spread.round()])
+    labels = rng.integers(n_classes, size=len(logits))
+    labels[::2] = logits[::2].argmax(axis=1)
+    back = expand(reduce(logits, labels), labels, n_classes)
+    return np.allclose(signal(back, labels), signal(logits, labels), rtol=1e-9, atol=1e-12)
 
 
 def reduce(logits: Floats, labels: Ints) -> Floats:
