@@ -15,6 +15,8 @@ from omegaconf import DictConfig
 from mia import progress
 from mia.config import CONF, SHARED_GROUPS, build, explained, resolve
 from mia.errors import exit_on_error
+from mia.report.out_folder import claimed
+from mia.report.own_files import RESULTS_WITH_PLOT
 from mia.report.plots import PLOT_FILE, save_roc_plot
 from mia.report.table import print_results
 from mia.settings import describe
@@ -53,17 +55,30 @@ def _job(config: DictConfig) -> None:
 
 def _run(config: DictConfig, folder: Path, sweep: Path | None) -> None:
     plain = resolve(config)
-    experiment, logger = build(plain)
-    results = experiment.run()
-    used = {key: value for key, value in plain.items() if key not in SHARED_GROUPS}
-    results.summary["config"] = describe(used)
-    results.summary["sweep"] = sweep and "/".join(sweep.resolve().parts[1:][-2:])[-_MAX_NAME:]
-    results.save(folder)
-    print_results(results)
-    save_roc_plot(results, folder / PLOT_FILE)
+    inputs = list(_paths_in(plain))
+    # SIGTERM is left to Lightning and to the launchers, which save their progress on it.
+    with claimed(folder, RESULTS_WITH_PLOT, inputs, set_aside=True, handle_signals=False) as out:
+        experiment, logger = build(plain)
+        results = experiment.run()
+        used = {key: value for key, value in plain.items() if key not in SHARED_GROUPS}
+        results.summary["config"] = describe(used)
+        results.summary["sweep"] = sweep and "/".join(sweep.resolve().parts[1:][-2:])[-_MAX_NAME:]
+        results.save(out)
+        print_results(results)
+        save_roc_plot(results, out.drafts / PLOT_FILE)
+        out.add(PLOT_FILE)
     progress.say(f"Results are in {folder}")
     if logger:
         logger.log(results, folder)
+
+
+def _paths_in(setting: object) -> Iterator[Path]:
+    """Any text in the config may name an input."""
+    if isinstance(setting, str):
+        yield Path(setting)
+    elif isinstance(setting, dict | list):
+        for each in setting.values() if isinstance(setting, dict) else setting:
+            yield from _paths_in(each)
 
 
 @contextmanager

@@ -1,13 +1,50 @@
 """`mia audit` and `mia infer`."""
 
 import sys
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
+from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
+from typer.core import TyperCommand
 
 from mia.cli.options import Many, Out, items
-from mia.errors import exit_on_error
+from mia.errors import InputError, exit_on_error
+from mia.report import own_files
+
+if TYPE_CHECKING:
+    from mia.report.out_folder import OutFolder
+
+
+class Command(TyperCommand):
+    """Sets the earlier results in --out aside even if the options cannot be parsed."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        words = [w for each in args for w in (each.split("=", 1) if each[:2] == "--" else [each])]
+        try:
+            return super().parse_args(ctx, args)
+        except Exit:  # after --help
+            raise
+        except Exception:
+            outs = [Path(value) for flag, value in pairwise(words) if flag == "--out"]
+            if not outs or not outs[-1].is_dir():
+                raise
+            files = own_files.DECISIONS if self.name == "infer" else own_files.RESULTS
+            # Any word may name an input. The error to report is the parser's.
+            with suppress(InputError), _claimed(outs[-1], files, list(map(Path, words))):
+                raise
+            raise
+
+
+def _claimed(
+    out: Path | None, files: own_files.FileSet, inputs: Sequence[Path | None]
+) -> AbstractContextManager["OutFolder"]:
+    """Comes before the slow imports, so that an early kill leaves no stale outcome either."""
+    from mia.report.out_folder import claimed
+
+    return claimed(out, files, list(filter(None, inputs)), set_aside=True)
 
 
 def _columns(*flags: str, help: str) -> Any:
@@ -75,25 +112,25 @@ def audit(
     out: Out = None,
 ) -> None:
     """Audit a trained model, from its saved predictions or from data and a model file."""
-    from mia.audits import commands
-    from mia.audits.audit import Audit
-    from mia.audits.files import Layout
-    from mia.data.table_file import TableFile
-    from mia.report.folders import out_folder
+    with exit_on_error(), _claimed(out, own_files.RESULTS, [file, model]) as folder:
+        from mia.audits import commands
+        from mia.audits.audit import Audit
+        from mia.audits.files import Layout
+        from mia.data.table_file import TableFile
 
-    with exit_on_error(), commands.in_terms_of_options():
-        options = Audit.checked(
-            attacks=items(attack) or None, n_shadows=n_shadows, fpr=items(fpr) or Audit.fpr,
-            seed=seed, time_budget=time_budget, max_tpr=max_tpr,
-        )  # fmt: skip
-        layout = Layout(
-            label=label, probabilities=probabilities or (), logits=logits or (), model=model,
-            run_code=run_code, features=features or (), drop=drop or (), id=id, groups=group or (),
-            categorical=categorical or (), classes=items(classes),
-        )  # fmt: skip
-        table = TableFile(path=file, decimal=decimal, encoding=encoding, sheet=sheet)
-        subject = layout.of_members(table, member)
-        status = commands.audit(options, subject, out_folder(out))
+        with commands.in_terms_of_options():
+            options = Audit.checked(
+                attacks=items(attack) or None, n_shadows=n_shadows, fpr=items(fpr) or Audit.fpr,
+                seed=seed, time_budget=time_budget, max_tpr=max_tpr,
+            )  # fmt: skip
+            layout = Layout(
+                label=label, probabilities=probabilities or (), logits=logits or (), model=model,
+                run_code=run_code, features=features or (), drop=drop or (), id=id,
+                groups=group or (), categorical=categorical or (), classes=items(classes),
+            )  # fmt: skip
+            table = TableFile(path=file, decimal=decimal, encoding=encoding, sheet=sheet)
+            subject = layout.of_members(table, member)
+            status = commands.audit(options, subject, folder)
     sys.exit(status)
 
 
@@ -123,21 +160,21 @@ def infer(
     out: Out = None,
 ) -> None:
     """Decide for each record of a table whether the model was trained on it."""
-    from mia.audits import commands
-    from mia.audits.audit import Audit
-    from mia.audits.files import Layout
-    from mia.data.table_file import TableFile
-    from mia.report.folders import out_folder
+    with exit_on_error(), _claimed(out, own_files.DECISIONS, [file, nonmembers, model]) as folder:
+        from mia.audits import commands
+        from mia.audits.audit import Audit
+        from mia.audits.files import Layout
+        from mia.data.table_file import TableFile
 
-    with exit_on_error(), commands.in_terms_of_options():
-        options = Audit.checked(attacks=attack, fpr=fpr, seed=seed)
-        layout = Layout(
-            label=label, probabilities=probabilities or (), logits=logits or (), model=model,
-            run_code=run_code, features=features or (), drop=drop or (), id=id,
-            categorical=categorical or (), classes=items(classes),
-        )  # fmt: skip
-        unknown, known = (
-            TableFile(path=path, decimal=decimal, encoding=encoding, sheet=sheet)
-            for path in (file, nonmembers)
-        )
-        commands.infer(options, layout.of_unknown(unknown, known), out_folder(out))
+        with commands.in_terms_of_options():
+            options = Audit.checked(attacks=attack, fpr=fpr, seed=seed)
+            layout = Layout(
+                label=label, probabilities=probabilities or (), logits=logits or (), model=model,
+                run_code=run_code, features=features or (), drop=drop or (), id=id,
+                categorical=categorical or (), classes=items(classes),
+            )  # fmt: skip
+            unknown, known = (
+                TableFile(path=path, decimal=decimal, encoding=encoding, sheet=sheet)
+                for path in (file, nonmembers)
+            )
+            commands.infer(options, layout.of_unknown(unknown, known), folder)

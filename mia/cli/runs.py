@@ -38,18 +38,20 @@ def compare(
     from mia import progress
     from mia.comparison import files, tables
     from mia.comparison.comparison import Comparison
-    from mia.report.folders import out_folder
+    from mia.report.out_folder import claimed
+    from mia.report.own_files import COMPARISON
 
     with exit_on_error():
         figures = [figure.lower() for figure in items(show)] or ["precision", "tpr"]
         if unknown := set(figures) - set(tables.TITLES):
             known = ", ".join(tables.TITLES)
             raise InputError(f"--show {min(unknown)} is unknown. Choose from {known}.")
-        comparison = Comparison.of(folders, items(across))
-        folder = out_folder(out)
-        tables.print_comparison(comparison, figures, threshold)
-        files.save(comparison, folder, threshold)
-        progress.say(f"The tables and plots are in {folder}")
+        with claimed(out, COMPARISON) as folder:
+            comparison = Comparison.of(folders, items(across))
+            tables.print_comparison(comparison, figures, threshold)
+            files.save(comparison, folder.drafts, threshold)
+            folder.replace()
+        progress.say(f"The tables and plots are in {folder.path}")
 
 
 @wandb.command()

@@ -34,6 +34,5 @@ def save(comparison: Comparison, folder: Path, threshold: str = "calibrated") ->
     for suffix, text in texts.items():
         (folder / f"comparison.{suffix}").write_text(text, "utf-8")
     for name, figure in drawn.items():
-        (file := folder / f"comparison_{name}.png").unlink(missing_ok=True)
         if figure:
-            figure.savefig(file)
+            figure.savefig(folder / f"comparison_{name}.png")

@@ -1,32 +1,22 @@
-"""Where results go, and finding them again."""
+"""Finding results again."""
 
 import re
 from collections.abc import Sequence
-from datetime import datetime
 from pathlib import Path
 
 from mia.errors import InputError
-
-
-def out_folder(out: Path | None) -> Path:
-    """Made now, so that a wrong path costs no work."""
-    folder = out or Path("outputs") / f"{datetime.now():%Y-%m-%d/%H-%M-%S.%f}"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to {folder} ({error.strerror}). Choose another --out."
-        ) from error
-    return folder
+from mia.report.previous import is_previous
 
 
 def folders_with(name: str, roots: Sequence[Path]) -> list[Path]:
-    """Each once, at any depth, with job 10 after job 9."""
+    """Each once, at any depth, with job 10 after job 9. `previous/` counts only if named."""
     found: dict[Path, Path] = {}
     for root in roots:
         if not root.is_dir():
             raise InputError(f"{root} is not a folder. Name a run's or a sweep's, under outputs/.")
         for file in sorted(root.rglob(name), key=_by_number):
+            if file.parent != root and is_previous(file.parent):
+                continue
             if not any(part.startswith(".") for part in file.relative_to(root).parts):
                 found.setdefault(file.parent.resolve(), file.parent)
     return list(found.values())

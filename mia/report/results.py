@@ -2,7 +2,6 @@
 
 import html
 import json
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -16,6 +15,8 @@ from mia.arrays import Floats
 from mia.data.table_file import read_parquet
 from mia.errors import InputError
 from mia.report.html import REPORT_FILE, render
+from mia.report.out_folder import OutFolder, claimed
+from mia.report.own_files import RESULTS
 from mia.stats.roc import Roc
 
 FORMAT = 1
@@ -54,23 +55,23 @@ class Results:
     def __repr__(self) -> str:
         return f"<Results: {self.summary.get('verdict', {}).get('message', 'see to_dict()')}>"
 
-    def save(self, folder: str | Path) -> None:
-        """No file is ever half written. Once results.json is there, only the report is to come."""
-        folder = Path(folder)
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".") as name:
-            scratch = Path(name)
-            for file in (SCORES_FILE, REPORT_FILE):
-                (scratch / file).touch(0o600)  # they say who was a member
-            self.scores.to_parquet(scratch / SCORES_FILE, index=False, write_page_checksum=True)
-            (scratch / CURVES_FILE).write_text(json.dumps(self.curves))
-            (scratch / SUMMARY_FILE).write_text(self._json() + "\n")
-            for file in (REPORT_FILE, SUMMARY_FILE):  # of other scores
-                (folder / file).unlink(missing_ok=True)
-            for file in (SCORES_FILE, CURVES_FILE, SUMMARY_FILE):
-                (scratch / file).replace(folder / file)
-            (scratch / REPORT_FILE).write_text(self.to_html(), "utf-8")
-            (scratch / REPORT_FILE).replace(folder / REPORT_FILE)
+    def save(self, folder: str | Path | OutFolder) -> None:
+        """Replace all of mia's earlier results there. Another's file of the same name is refused.
+
+        No file is ever half written. Once results.json is there, only the report is to come.
+        """
+        if not isinstance(folder, OutFolder):
+            with claimed(Path(folder), RESULTS) as held:
+                return self.save(held)
+        drafts = folder.drafts
+        (drafts / SCORES_FILE).touch(0o600)  # it says who was a member, as does the report
+        self.scores.to_parquet(drafts / SCORES_FILE, index=False, write_page_checksum=True)
+        (drafts / CURVES_FILE).write_text(json.dumps(self.curves))
+        (drafts / SUMMARY_FILE).write_text(self._json() + "\n")
+        folder.replace()
+        (drafts / REPORT_FILE).touch(0o600)
+        (drafts / REPORT_FILE).write_text(self.to_html(), "utf-8")
+        folder.add(REPORT_FILE)
 
     @classmethod
     def load(cls, folder: str | Path) -> "Results":

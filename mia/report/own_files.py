@@ -1,0 +1,121 @@
+"""The files that each command writes, and how to tell them from others of the same name.
+
+They are known by their content, since earlier releases left no list of what they wrote.
+"""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+Test = Callable[[Path], bool]
+
+_HEAD_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class FileSet:
+    # Written in this order and removed in reverse. A test may look at the files before its own.
+    tests: Mapping[str, Test]
+    main: str  # without this file, the others are what a killed writer left
+    optional: tuple[str, ...] = ()  # not written by this command, so no obstacle if another's
+
+    def own(self, folder: Path) -> list[Path]:
+        """Those of the files in the folder that mia wrote."""
+        return [folder / name for name, test in self.tests.items() if _is(test, folder / name)]
+
+    def present(self, folder: Path) -> list[Path]:
+        files = (folder / name for name in self.tests)
+        return [file for file in files if file.is_symlink() or file.exists()]
+
+
+def _is(test: Test, file: Path) -> bool:
+    try:
+        return file.is_file() and not file.is_symlink() and test(file)
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return False
+
+
+def _head(file: Path) -> bytes:
+    with file.open("rb") as stream:
+        return stream.read(_HEAD_BYTES)
+
+
+def _summary(file: Path) -> bool:
+    summary = json.loads(file.read_bytes())
+    return {"format", "config", "versions", "records", "attacks"} <= summary.keys()
+
+
+def _scores(file: Path) -> bool:
+    from pyarrow import ArrowException, parquet
+
+    try:
+        return parquet.read_schema(file).names[:4] == ["record", "role", "attack", "score"]
+    except ArrowException:
+        return False
+
+
+def _curves(file: Path) -> bool:
+    """An empty `{}` could be anyone's, so the files beside it count too."""
+    curves = (curve for model in json.loads(file.read_bytes()).values() for curve in model.values())
+    return all(isinstance(curve, list) for curve in curves) and (
+        _is(_summary, file.with_name("results.json"))
+        or _is(_scores, file.with_name("scores.parquet"))
+    )
+
+
+def _page(title: str) -> Test:
+    return lambda file: f"<title>{title}".encode() in _head(file)
+
+
+def _plot(file: Path) -> bool:
+    return b"Software\0Matplotlib" in _head(file)
+
+
+def _roc_plot(file: Path) -> bool:
+    """Only `run.py` draws one, and only its config has a single `attack`."""
+    summary = file.with_name("results.json")
+    is_of_run = _is(_summary, summary) and "attack" in json.loads(summary.read_bytes())["config"]
+    return is_of_run and _plot(file)
+
+
+def _job_error(file: Path) -> bool:
+    job = file.absolute().parent
+    return (job / ".hydra").is_dir() and (job.parent / "multirun.yaml").is_file()
+
+
+def _decisions(file: Path) -> bool:
+    header = _head(file).splitlines()[0]
+    return header in (b"record,score,p_value,member", b"record,id,score,p_value,member")
+
+
+_comparison_page = _page("Membership attacks compared<")
+
+
+def _comparison_plot(file: Path) -> bool:
+    return _plot(file) and _is(_comparison_page, file.with_name("comparison.html"))
+
+
+_RESULTS: dict[str, Test] = {
+    "scores.parquet": _scores,
+    "curves.json": _curves,
+    "results.json": _summary,
+    "report.html": _page("Membership audit: "),
+    "roc.png": _roc_plot,
+    "error.txt": _job_error,
+}
+RESULTS = FileSet(_RESULTS, "results.json", optional=("roc.png", "error.txt"))
+RESULTS_WITH_PLOT = FileSet(_RESULTS, "results.json", optional=("error.txt",))
+DECISIONS = FileSet({"decisions.csv": _decisions}, "decisions.csv")
+COMPARISON = FileSet(
+    {
+        "comparison.html": _comparison_page,
+        "comparison.md": lambda file: b"\nSeeds per cell: " in file.read_bytes(),
+        "comparison.tex": lambda file: b"\n% Seeds per cell: " in file.read_bytes(),
+        "comparison.csv": lambda file: _head(file).startswith(b"dataset,setting,attack,"),
+        "comparison_roc.png": _comparison_plot,
+        "comparison_power.png": _comparison_plot,
+        "comparison_budget.png": _comparison_plot,
+    },
+    "comparison.html",
+)
