@@ -87,6 +87,10 @@ def audit(
     categorical: Categorical = None,
     id: Id = None,
     group: Annotated[Many, _columns(help="Also hold the FPR within each of their values.")] = None,
+    person: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="Names the person, where people have several rows."),
+    ] = None,
     classes: Classes = None,
     fpr: Annotated[
         Many, Option(metavar="FRACTIONS", help="Levels to report. [default: 0.01,0.001]")
@@ -98,6 +102,10 @@ def audit(
             help="Exit 1 unless the TPR at the first level is shown to be within this.",
         ),
     ] = None,
+    allow_weak: Annotated[
+        bool,
+        Option("--allow-weak", help="Let the gate pass on an audit that is not full strength."),
+    ] = False,
     attack: Annotated[
         Many, Option(metavar="NAMES", help="[default: the strongest that fit the time]")
     ] = None,
@@ -121,12 +129,13 @@ def audit(
         with commands.in_terms_of_options():
             options = Audit.checked(
                 attacks=items(attack) or None, n_shadows=n_shadows, fpr=items(fpr) or Audit.fpr,
-                seed=seed, time_budget=time_budget, max_tpr=max_tpr,
+                seed=seed, time_budget=time_budget, max_tpr=max_tpr, allow_weak=allow_weak,
             )  # fmt: skip
             layout = Layout(
                 label=label, probabilities=probabilities or (), logits=logits or (), model=model,
                 run_code=run_code, features=features or (), drop=drop or (), id=id,
                 groups=group or (), categorical=categorical or (), classes=items(classes),
+                person=person,
             )  # fmt: skip
             table = TableFile(path=file, decimal=decimal, encoding=encoding, sheet=sheet)
             subject = layout.of_members(table, member)
