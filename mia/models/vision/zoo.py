@@ -2,6 +2,7 @@
 
 import difflib
 import logging
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from torch import Tensor, nn
 
 from mia.errors import InputError
 from mia.models.vision.inputs import Preprocessing
+
+_USUAL_KEY = re.compile(r"(model|module|net|network)(_state|_state_dict|_weights)?|weights")
 
 
 def preprocessing_of(name: str, size: int | None) -> Preprocessing:
@@ -36,15 +39,30 @@ def create(name: str, size: int, n_classes: int | None, pretrained: bool) -> Any
 
 def read_weights(file: Path) -> dict[str, Tensor]:
     try:
-        weights = timm.models.load_state_dict(str(file), use_ema=False, weights_only=True)
-        if not all(isinstance(value, Tensor) for value in weights.values()):
+        content = timm.models.load_state_dict(str(file), use_ema=False, weights_only=True)
+        # timm itself looks only under `state_dict` and `model`.
+        found = {key: value for key, value in content.items() if _are_weights(value)}
+        if not found and not _are_weights(content):
             raise TypeError
     except Exception as error:  # a damaged file can raise nearly any
         raise InputError(
             f"{file} is no state dict. A pickled model is not loaded, as that runs code: "
             "save it with torch.save(model.state_dict(), ...) or as safetensors."
         ) from error
-    return weights
+    if not found:
+        return content
+    keys = [key for key in found if _USUAL_KEY.fullmatch(key)] or list(found)
+    if len(keys) > 1:
+        raise InputError(
+            f"{file} has weights under both '{keys[0]}' and '{keys[1]}'. Save those of the model "
+            "to audit alone, with torch.save(model.state_dict(), ...)."
+        )
+    return timm.models.clean_state_dict(found[keys[0]])
+
+
+def _are_weights(content: Any) -> bool:
+    values = content.values() if isinstance(content, dict) else []
+    return bool(values) and all(isinstance(value, Tensor) for value in values)
 
 
 def assign(network: nn.Module, weights: dict[str, Tensor], file: Path, *, whole: bool) -> None:
