@@ -145,20 +145,30 @@ def _subject(
 
 
 def _pair(name: str, given: Any) -> tuple[Inputs, Inputs | None]:
-    is_dataset = comes_from(given, "torch.utils.data")
-    if is_dataset:
-        from mia.models.neural.foreign import tensors_of
+    inputs: Inputs | None
+    if _is_torch(given):
+        from mia.models.neural.user_data import read
 
-        given = tensors_of(given, name)
-    elif not (
-        isinstance(given, tuple | list)
-        and len(given) == 2
-        and (isinstance(given, tuple) or np.ndim(given[0]) > 1)
-    ):
-        given = given, None
-    inputs, labels = (None if part is None else Inputs.of(part) for part in given)
+        inputs, labels = read(given, name)
+    else:
+        if not (
+            isinstance(given, tuple | list)
+            and len(given) == 2
+            and (isinstance(given, tuple) or np.ndim(given[0]) > 1)
+        ):
+            given = given, None
+        inputs, labels = (None if part is None else Inputs.of(part) for part in given)
     if not inputs:
         raise InputError(f"{name} is empty. Give some records.")
     if labels is not None and len(labels) != len(inputs):
         raise InputError(f"{name} has {len(inputs):,} rows but {len(labels):,} labels.")
     return inputs, labels
+
+
+def _is_torch(given: Any) -> bool:
+    """Whether it is torch's own, or a list, tuple or dict that begins with a tensor."""
+    if isinstance(given, Mapping):
+        return any(map(_is_torch, given.values()))
+    if isinstance(given, list | tuple):
+        return bool(given) and _is_torch(given[0])
+    return comes_from(given, "torch")

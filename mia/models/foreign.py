@@ -44,7 +44,7 @@ def answers_of(model: Any, inputs: Inputs, kind: Kind = "auto") -> Answers:
     """Logits where the model has them, as probabilities round to 1 where members lie."""
     classes = _classes(model)
     if comes_from(model, "torch"):
-        from mia.models.neural.foreign import predictor
+        from mia.models.neural.user_modules import predictor
 
         return Answers(as_logits(_ask(predictor(model), inputs), kind), classes)
     margin = _margin(model)
@@ -189,14 +189,17 @@ def _agree(first: Floats, second: Floats) -> bool:
 
 def _ask(predict: Callable[[Any], Any], inputs: Inputs) -> np.ndarray:
     size, parts = min(max(_CELLS_PER_BATCH // inputs.width, 16), _MAX_BATCH), []
+    size = getattr(inputs, "batch_size", None) or size  # of a loader that pads
     with progress.task("Querying the model", len(inputs), announce=False) as advance:
         for start in range(0, len(inputs), size):
             rows = np.arange(start, min(start + size, len(inputs)))
             try:
                 outputs = predict(inputs.batch(rows))
-                parts.append(
-                    np.asarray(outputs.detach().cpu() if comes_from(outputs, "torch") else outputs)
-                )
+                if not isinstance(outputs, np.ndarray):
+                    from mia.models.neural.user_modules import scores_in
+
+                    outputs = scores_in(outputs)
+                parts.append(np.asarray(outputs))
             except MiaError:
                 raise
             except Exception as error:  # the user's model may raise anything
