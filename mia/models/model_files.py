@@ -1,33 +1,16 @@
 """Load a user's model from a file. Only a pickle runs code, and only if the user asks for it."""
 
-from dataclasses import dataclass
+import re
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
 from mia.errors import InputError, MiaError, first_line
+from mia.models.onnx_model import OnnxModel
 
 MAX_BYTES = 2 * 10**9
 _PICKLES = (".pkl", ".pickle", ".joblib")
 _RUNS_CODE = "If you trust its source, add --run-code-in-model."
-# Beyond those that skops trusts: what scikit-learn's own classifiers hold.
-_TRUSTED = (
-    "numpy.dtype",
-    "sklearn._loss.",
-    "sklearn.ensemble._hist_gradient_boosting.",
-    "sklearn.neural_network._stochastic_optimizers.",
-    "sklearn.tree._tree.Tree",
-    "sklearn.neighbors._kd_tree.KDTree",
-    "sklearn.metrics._dist_metrics.",
-)
-_ONNX_TYPES = {
-    "tensor(float)": "float32",
-    "tensor(double)": "float64",
-    "tensor(int64)": "int64",
-    "tensor(string)": "str",
-}
 
 
 def load_model(file: Path, run_code: bool) -> Any:
@@ -54,24 +37,45 @@ def input_names(model: Any) -> list[str] | None:
     return None
 
 
+def match_inputs(names: list[str], columns: list[str]) -> list[str]:
+    """The column for each of a model's inputs, or the input's name if no single column fits."""
+    found = {name: name for name in names if name in columns}
+    for spell in (_folded, _renamed, lambda name: _renamed(_folded(name))):
+        free = defaultdict(list)
+        taken = set(found.values())
+        for column in columns:
+            if column not in taken:
+                free[spell(column)].append(column)
+        for name in names:
+            if name not in found and len(free[spell(name)]) == 1:
+                found[name] = free[spell(name)].pop()
+    return [found.get(name, name) for name in names]
+
+
+def _folded(name: str) -> str:
+    return name.strip().casefold()
+
+
+def _renamed(name: str) -> str:
+    """As skl2onnx makes an identifier of it."""
+    return re.sub(r"^(?=[0-9])|[^\w+]", "_", name)
+
+
 def _load(file: Path, run_code: bool) -> Any:
     suffix = file.suffix.lower()
     if suffix == ".onnx":
-        import onnxruntime
-
-        onnxruntime.disable_telemetry_events()
-        return OnnxModel(onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"]))
+        return OnnxModel(file)
     if suffix == ".cbm":
         import catboost
 
         return catboost.CatBoostClassifier().load_model(str(file))
     if suffix == ".skops":
-        import skops.io
+        from mia.models.skops_files import UntrustedError, load_skops
 
-        types = skops.io.get_untrusted_types(file=file)
-        if (unknown := [name for name in types if not name.startswith(_TRUSTED)]) and not run_code:
-            raise InputError(f"{file} holds {', '.join(unknown)}, which can run code. {_RUNS_CODE}")
-        return skops.io.load(file, trusted=types)
+        try:
+            return load_skops(file, run_code, MAX_BYTES)
+        except UntrustedError as error:
+            raise InputError(f"{file} holds {error}, which can run code. {_RUNS_CODE}") from None
     if suffix not in _PICKLES:
         raise InputError(
             f"{file} is of no known kind. Give a .onnx, .skops, .cbm, .pkl or .joblib file."
@@ -81,35 +85,3 @@ def _load(file: Path, run_code: bool) -> Any:
     import joblib
 
     return joblib.load(file)
-
-
-@dataclass
-class OnnxModel:
-    """It takes one matrix, or one input per column."""
-
-    session: Any
-    classes_: list[Any] | None = None  # known after the first answer, if that names them
-
-    @property
-    def feature_names_in_(self) -> list[str]:
-        inputs = self.session.get_inputs()
-        return [each.name for each in inputs] if len(inputs) > 1 else []
-
-    def __call__(self, frame: pd.DataFrame) -> np.ndarray:
-        inputs = self.session.get_inputs()
-        if inputs[0].shape[:1] == [1] and len(frame) > 1:  # exported for one record at a time
-            return np.concatenate([self(frame.iloc[[row]]) for row in range(len(frame))])
-        parts = [frame] if len(inputs) == 1 else [frame.iloc[:, [at]] for at in range(len(inputs))]
-        feed = {
-            each.name: np.asarray(part)
-            .astype(_ONNX_TYPES[each.type])
-            .reshape(
-                len(frame), *(size if isinstance(size, int) else -1 for size in each.shape[1:])
-            )
-            for each, part in zip(inputs, parts, strict=True)
-        }
-        outputs = self.session.run(None, feed)[-1]  # classifiers give the label first
-        if isinstance(outputs, list):
-            outputs = pd.DataFrame(outputs)
-            self.classes_ = list(outputs.columns)
-        return np.asarray(outputs)
