@@ -18,6 +18,7 @@ seed: 0
 search_seed: null  # searches run on this seed's split, once for all seeds; null: on each seed's own
 fpr: [0.01, 0.001]
 groups: []  # columns of a table; the FPR is also held within each of their values
+person: null  # a column of a table that says whose each row is; people are then split and counted
 informed: true  # the attacker's shadows get the target's kind of defense
 data_dir: data
 cache_dir: null  # null: the user's cache folder

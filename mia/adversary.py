@@ -15,9 +15,11 @@ from mia.data.records import Records
 from mia.lab import defending
 from mia.lab.handles import LabModel
 from mia.lab.lab import Lab
-from mia.lab.shadows import ShadowPlan, Shadows, train_shadows
+from mia.lab.sealed import SealedModel
+from mia.lab.shadows import MatchedPlan, ShadowPlan, Shadows, train_shadows
 from mia.models.base import Learner
 from mia.models.defense import Defense, Denoiser, TrainingDefense
+from mia.sealing import Sealed
 from mia.seeds import derive_seed
 from mia.settings import describe
 from mia.stats.roc import Roc, accuracy_at
@@ -72,15 +74,15 @@ class Adversary:
         lab, name, seed = self._lab, self._name, derive_seed(self._seed, "attack")
         informed = self._knowledge.informed
 
-        def seen(model: LabModel) -> LabModel:
-            return defending.denoised(model, denoiser) if denoiser else model
+        def seen(model: LabModel, denoises: bool = True) -> LabModel:
+            if denoiser and denoises:
+                model = defending.denoised(model, denoiser)
+            return SealedModel.of(model)
 
         def shadows(plan: ShadowPlan, count: int) -> Shadows:
             pool = self.shadows(plan, count, defended=informed)
             # An informed attacker's shadows answer as the target does, so it denoises them too.
-            return (
-                dataclasses.replace(pool, models=list(map(seen, pool.models))) if informed else pool
-            )
+            return Shadows(plan, [seen(model, informed) for model in pool.models])
 
         return Attacker(
             target=seen(target),
@@ -89,16 +91,18 @@ class Adversary:
             held_out=records.held_out,
             fpr=self._fpr,
             seed=seed,
-            shadows=lambda count: shadows(self._plan, count),
-            public_shadows=lambda count: shadows(self._public_plan(records), count),
-            regress=lambda regressor, task, trials: lab.regress(
-                f"{name} regressor", regressor, task, seed, trials
+            shadows=Sealed(lambda count: shadows(self._plan, self._plan.rounded(count))),
+            public_shadows=Sealed(lambda count: shadows(self._public_plan(records), count)),
+            regress=Sealed(
+                lambda regressor, task, trials: lab.regress(
+                    f"{name} regressor", regressor, task, seed, trials
+                )
             ),
-            fit=lambda learner, records: lab.fit(
-                f"{name} model", learner, records, seed, "helpers"
+            fit=Sealed(
+                lambda learner, records: lab.fit(f"{name} model", learner, records, seed, "helpers")
             ),
-            backbone=lab.backbone,
-            remember=lab.remember,
+            backbone=Sealed(lab.backbone),
+            remember=Sealed(lab.remember),
         )
 
     def shadows(self, plan: ShadowPlan, count: int, defended: bool) -> Shadows:
@@ -119,7 +123,8 @@ class Adversary:
         known = Records.concatenate([records.public, records.held_out])
         seed = derive_seed(self._seed, "public shadows")
         size = (len(known) + 1) // 2
-        return ShadowPlan(known, known.take(slice(0)), size, seed, "public shadow", stacked=False)
+        plan = ShadowPlan if known.person is None else MatchedPlan
+        return plan(known, known.take(slice(0)), size, seed, "public shadow", stacked=False)
 
     def _tuned(self, denoiser: Denoiser, attack: Attack, records: Round) -> Denoiser:
         """The variant with which the attack does best against a defended shadow of its own.

@@ -10,11 +10,11 @@ from mia.arrays import Floats, Mask
 from mia.attacks.base import DecidedScores, Outcome, ThresholdedScores, scores_of
 from mia.attacks.signals import is_correct
 from mia.data.blinding import Blinded
-from mia.data.images import ImageFiles
 from mia.data.records import Records
 from mia.data.split import CANDIDATE_ROLES
 from mia.lab.handles import LabModel, signal_of
 from mia.models.batches import in_batches
+from mia.report.exposure import too_small
 from mia.stats import operating_points
 from mia.stats.groups import conditional_p_values
 from mia.stats.pinball import pinball_loss
@@ -24,11 +24,23 @@ from mia.stats.roles import Roles
 _ROUNDING = 1e-5  # of a float32 model's probabilities, between batches
 
 
+def by_person(blinded: Blinded, outcome: Outcome) -> Outcome:
+    """An attack's own thresholds are for single rows, and do not hold for pooled scores."""
+    people, scores, folds = blinded.candidates.people, scores_of(outcome), blinded.row_key.folds
+    if len(people) == len(scores):
+        return outcome
+    if isinstance(outcome, DecidedScores):
+        return DecidedScores(people.pooled(scores, 0))
+    centres = [np.median(scores[folds == fold]) for fold in range(blinded.key.n_folds)]
+    return people.pooled(scores, np.array(centres)[folds])
+
+
 def figures(
     blinded: Blinded, outcome: Outcome, p_values: Floats, levels: Sequence[float]
 ) -> dict[str, Any]:
+    """From one score and p-value a person."""
     scores = scores_of(outcome)
-    members, nonmembers, _ = blinded.by_role(scores)
+    members, nonmembers = scores[blinded.key.member], scores[blinded.key.nonmember]
     roc = Roc.of(members, nonmembers)
     at_fpr: list[dict[str, Any]] = [
         {
@@ -74,30 +86,40 @@ def _rethresholded_accuracy(scores: Floats, roles: Roles) -> float:
 def _by_class(blinded: Blinded, p_values: Floats, level: float) -> list[dict[str, Any]]:
     if not blinded.key.supports(level):
         return []
-    names, labels = blinded.candidates.classes, blinded.candidates.labels
+    names, people = blinded.candidates.classes, blinded.candidates.people
+    person, labels = people.of_row, blinded.candidates.labels
+    if len(people) < len(labels):  # each counts once in every class that they have
+        person, labels = np.divmod(np.unique(person * len(names) + labels), len(names))
     (members, true), (others, false) = (
         [
-            np.bincount(labels[rows], minlength=len(names)).tolist()
-            for rows in (role, role & (p_values <= level))
+            np.bincount(labels[chosen[person]], minlength=len(names))
+            for chosen in (role, role & (p_values <= level))
         ]
         for role in (blinded.key.member, blinded.key.nonmember)
     )
+    cells = zip(*(each.tolist() for each in (members, true, others, false)), strict=True)
     return [
-        {"class": name, "members": m, "nonmembers": n}
-        | {"tpr": tp / m if m else None, "fpr": fp / n if n else None}
-        for name, m, tp, n, fp in zip(names, members, true, others, false, strict=True)
+        {"class": name} | dict.fromkeys(["members", "nonmembers", "tpr", "fpr"])
+        if hidden
+        else {"class": name, "members": m, "nonmembers": n, "tpr": tp / m, "fpr": fp / n}
+        for name, hidden, (m, tp, n, fp) in zip(
+            names, too_small(members, others), cells, strict=True
+        )
     ]
 
 
 def by_group(
-    roles: Roles, groups: pd.DataFrame, scores: Floats, common: Floats, levels: Sequence[float]
+    blinded: Blinded, groups: pd.DataFrame, scores: Floats, common: Floats, levels: Sequence[float]
 ) -> tuple[list[dict[str, Any]], Floats]:
     """Each group's rates, and the conditional p-values at the first level."""
-    masks = {
-        (column, value): (values == value).to_numpy()
-        for column, values in groups.items()
-        for value in values.cat.remove_unused_categories().cat.categories
-    }
+    roles, people, hidden = blinded.key, blinded.candidates.people, []
+    masks: dict[tuple[Any, Any], Mask] = {}
+    for column, values in groups.items():
+        present = values.cat.remove_unused_categories().cat.categories
+        chosen = [people.with_any((values == value).to_numpy()) for value in present]
+        masks |= {(column, value): rows for value, rows in zip(present, chosen, strict=True)}
+        sides = roles.member, roles.nonmember
+        hidden += [*too_small(*(np.array([side[rows].sum() for rows in chosen]) for side in sides))]
     own = [roles.take(rows).p_values(scores[rows]) for rows in masks.values()]
     conditional = [conditional_p_values(common, own, [*masks.values()], roles, at) for at in levels]
 
@@ -109,18 +131,15 @@ def by_group(
             sides = flagged[group.member], flagged[group.nonmember]
             return operating_points.rates(*sides) if supported else None
 
-        filled = bool(group.member.any() and group.nonmember.any())
         return {
             "level": level,
-            "common": rates(common, filled and roles.supports(level)),
-            "conditional": rates(held, filled and group.supports(level)),
-            "own": operating_points.calibrated_point(within, group, level) if filled else None,
+            "common": rates(common, roles.supports(level)),
+            "conditional": rates(held, group.supports(level)),
+            "own": operating_points.calibrated_point(within, group, level),
         }
 
-    figures = [
-        {
-            "column": column,
-            "value": value,
+    def cell(rows: Mask, within: Floats) -> dict[str, Any]:
+        return {
             "members": int(roles.member[rows].sum()),
             "nonmembers": int(roles.nonmember[rows].sum()),
             "at_fpr": [
@@ -128,24 +147,37 @@ def by_group(
                 for level, held in zip(levels, conditional, strict=True)
             ],
         }
-        for ((column, value), rows), within in zip(masks.items(), own, strict=True)
+
+    no_points = [{"level": at} | dict.fromkeys(["common", "conditional", "own"]) for at in levels]
+    empty = {"members": None, "nonmembers": None, "at_fpr": no_points}
+    figures = [
+        {"column": column, "value": value} | (empty if is_hidden else cell(rows, within))
+        for ((column, value), rows), within, is_hidden in zip(
+            masks.items(), own, hidden, strict=True
+        )
     ]
     return figures, conditional[0]
 
 
-def score_table(blinded: Blinded, name: str, columns: dict[str, Floats]) -> pd.DataFrame:
+def score_table(
+    blinded: Blinded, name: str, columns: dict[str, Floats], row_scores: Floats
+) -> pd.DataFrame:
+    """`columns` hold one value a person, which each of that person's rows gets."""
+    person = blinded.candidates.people.of_row
     table = pd.DataFrame(
         {
             "record": blinded.record_ids,
             "role": pd.array(CANDIDATE_ROLES, dtype="str").take(blinded.roles),
             "attack": name,
         }
-        | columns
+        | {column: values[person] for column, values in columns.items()}
     )
     if blinded.key.n_folds > 1:
-        table["fold"] = blinded.key.folds
-    if isinstance(images := blinded.candidates.features, ImageFiles):
-        table["file"] = [file.decode(errors="backslashreplace") for file in images.names]
+        table["fold"] = blinded.row_key.folds
+    if blinded.files is not None:
+        table["file"] = [file.decode(errors="backslashreplace") for file in blinded.files]
+    if blinded.candidates.person is not None:
+        table["person"], table["row_score"] = person, row_scores
     return table.sort_values("record")
 
 

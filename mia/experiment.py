@@ -8,7 +8,7 @@ from pydantic import Field
 
 from mia.adversary import Knowledge
 from mia.attacks.base import Attack
-from mia.data.groups import groups_in
+from mia.data.groups import by_person, groups_in
 from mia.data.images import ImageFiles
 from mia.data.member_list import ListedSplit
 from mia.data.records import Dataset, Records, digest
@@ -40,6 +40,7 @@ class Experiment:
     search_seed: Natural | None = None  # searches run on its split, once for all seeds
     fpr: Levels = (0.01, 0.001)
     groups: Several[str] = ()  # columns of a table, each value of which is a group
+    person: str | None = None  # a column of a table, where people have several rows
     data_dir: UserPath = Path("data")
     cache_dir: UserPath | None = None  # None: the user's cache folder
 
@@ -53,7 +54,7 @@ class Experiment:
             raise InputError("Shadows must be trained here. Remove shadow.weights.")
 
     def run(self) -> Results:
-        lab, records = Lab(self.cache_dir), self.dataset.load(self.data_dir)
+        lab, records = Lab(self.cache_dir), by_person(self.dataset.load(self.data_dir), self.person)
         with lab.in_use():
             pipeline, data = self._pipeline(lab, records), _identity(records)
             if self.search_seed not in (None, self.seed):

@@ -17,10 +17,11 @@ from mia.data.split import Split
 from mia.errors import InputError, MiaError
 from mia.lab.handles import LabModel
 from mia.lab.lab import Lab
-from mia.lab.shadows import ShadowPlan
+from mia.lab.shadows import MatchedPlan, ShadowPlan, Shadows
 from mia.models.base import Checkable
-from mia.report import findings
+from mia.report import exposure, findings
 from mia.report.results import Results
+from mia.report.shift import shift
 from mia.report.verdict import conclusions
 from mia.seeds import derive_seed
 
@@ -40,11 +41,14 @@ class Pipeline:
         fpr: Sequence[float],
         seed: int,
         groups: pd.DataFrame | None = None,  # indexed by the records' ids
+        has_labels: bool = True,  # False: the model's predictions stand in for them
     ) -> None:
         self._lab, self.split, self._fpr, self._seed = lab, split, fpr, seed
         self.blinded = blinded = Blinded.of(split, seed)
         self._groups = None if groups is None else groups.loc[blinded.record_ids]
-        self.plan = ShadowPlan(
+        self._has_labels, self._has_people = has_labels, split.member.person is not None
+        plan = MatchedPlan if self._has_people or blinded.key.n_folds > 1 else ShadowPlan
+        self.plan = plan(
             blinded.candidates, blinded.public, len(split.member), derive_seed(seed, "shadows")
         )
 
@@ -53,13 +57,15 @@ class Pipeline:
         for name, attack in _by_name(attacks).items():
             if isinstance(attack, Checkable):
                 attack.check(self.split.member)
-            _check_shadow_count(name, attack, self.plan.group_size)
+            _check_shadow_count(name, attack, self.plan)
 
-    def prepare_shadows(self, attacks: Sequence[Attack], knowledge: Knowledge) -> None:
+    def prepare_shadows(self, attacks: Sequence[Attack], knowledge: Knowledge) -> Shadows | None:
         """Those of the shared pool, which need no target."""
         from_pool = (attack for attack in attacks if getattr(attack, "shadows", "pool") == "pool")
-        if count := max((getattr(attack, "n_shadows", 0) for attack in from_pool), default=0):
-            self._adversary("", knowledge).shadows(self.plan, count, knowledge.informed)
+        if not (count := max((getattr(each, "n_shadows", 0) for each in from_pool), default=0)):
+            return None
+        adversary = self._adversary("", knowledge)
+        return adversary.shadows(self.plan, self.plan.rounded(count), knowledge.informed)
 
     def search(self, attacks: Sequence[Attack], target: LabModel, knowledge: Knowledge) -> None:
         """Run the attacks that search, for what they choose. Nothing is evaluated."""
@@ -86,8 +92,10 @@ class Pipeline:
         rows, tables = zip(
             *(self._run_attack(*each, target, knowledge) for each in named), strict=True
         )
-        found = [*noticed, *findings.shift(split, self._seed), *findings.repeated_rows(split)]
-        found += findings.too_few_records(blinded.key, self._fpr)
+        found = [*noticed, *shift(split, self._seed, self._has_labels)]
+        found += findings.repeated_rows(split)
+        unit = "people" if self._has_people else "records"
+        found += findings.too_few_records(blinded.key, self._fpr, unit)
         if not split.is_random:
             found += findings.mix_ups(blinded, target)
         if sizes := [row["shadow_size"] for row in rows if row["n_shadows"]]:
@@ -99,7 +107,10 @@ class Pipeline:
             "config": {},
             "versions": {"python": platform.python_version()} | _library_versions(),
             "records": {role: len(split[role]) for role in split.roles},
-            "target": accuracies,
+            "people": {role: len(split[role].people) for role in split.roles}
+            if self._has_people
+            else None,
+            "target": accuracies if self._has_labels else dict.fromkeys(accuracies),
             "defense": defense,
             "tuned": self._lab.ledger.recipes,
             "models_trained": self._lab.ledger.models_trained,
@@ -107,8 +118,20 @@ class Pipeline:
             "attacks": list(rows),
         }
         scores = pd.concat(tables, ignore_index=True)
-        summary |= {"folds": blinded.key.n_folds} | conclusions(summary, scores)
+        summary["folds"] = blinded.key.n_folds
+        summary |= conclusions(summary, scores, self._classes_and_groups())
         return Results(summary, scores, self._lab.ledger.curves)
+
+    def _classes_and_groups(self) -> exposure.Parts:
+        """In the order of the score table."""
+        candidates, order = self.blinded.candidates, np.argsort(self.blinded.record_ids)
+        parts: list[tuple[str | None, pd.Series]] = []
+        if self._has_labels:
+            names = pd.Categorical(candidates.classes, pd.unique(pd.Index(candidates.classes)))
+            parts.append((None, pd.Series(names.take(candidates.labels))))
+        if self._groups is not None:
+            parts += self._groups.items()
+        return [(name, values.iloc[order].reset_index(drop=True)) for name, values in parts]
 
     def _run_attack(
         self, name: str, attack: Attack, target: LabModel, knowledge: Knowledge
@@ -119,6 +142,7 @@ class Pipeline:
         outcome = self._cross_fit(name, lambda records: adversary.run(attack, target, records))
         seconds = lab.clock() - start
 
+        row_scores, outcome = scores_of(outcome), evaluation.by_person(blinded, outcome)
         scores = scores_of(outcome)
         columns = {"score": scores, "p_value": blinded.key.p_values(scores)}
         row = {
@@ -131,16 +155,16 @@ class Pipeline:
         } | evaluation.figures(blinded, outcome, columns["p_value"], self._fpr)
         if self._groups is not None:
             row["groups"], columns["group_p_value"] = evaluation.by_group(
-                blinded.key, self._groups, scores, columns["p_value"], self._fpr
+                blinded, self._groups, scores, columns["p_value"], self._fpr
             )
-        return row, evaluation.score_table(blinded, name, columns)
+        return row, evaluation.score_table(blinded, name, columns, row_scores)
 
     def _adversary(self, name: str, knowledge: Knowledge) -> Adversary:
         return Adversary(name, self._lab, self.plan, knowledge, self._fpr, self._seed)
 
     def _cross_fit(self, name: str, run: Callable[[Round], Outcome]) -> Outcome:
         """Each candidate's score from the round of its own fold."""
-        key, scores = self.blinded.key, np.empty(len(self.blinded.candidates))
+        key, scores = self.blinded.row_key, np.empty(len(self.blinded.candidates))
         for fold, records in enumerate(self.blinded.rounds()):
             outcome, rows = run(records), records.candidates.ids
             own = scores_of(outcome)
@@ -168,13 +192,16 @@ def _by_name(attacks: Sequence[Attack]) -> dict[str, Attack]:
     return named
 
 
-def _check_shadow_count(name: str, attack: Attack, group_size: int) -> None:
+def _check_shadow_count(name: str, attack: Attack, plan: ShadowPlan) -> None:
     if isinstance(attack, ShadowAttack):
-        needed = attack.shadows_needed(group_size)
-        if attack.n_shadows < needed:
+        needed, size = attack.shadows_needed(plan.group_size), plan.group_size
+        side = "in"
+        if isinstance(plan, MatchedPlan) and plan.leaves_out:
+            needed, side = attack.shadows_needed(2) // 2 * size, "out of"
+        if plan.rounded(attack.n_shadows) < needed:
             raise InputError(
                 f"attack.n_shadows={attack.n_shadows} is too few: with these settings {name} "
-                f"needs {needed}, as each candidate is in 1 of every {group_size} shadows."
+                f"needs {needed}, as each candidate is {side} 1 of every {size} shadows."
             )
 
 

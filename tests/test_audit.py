@@ -16,7 +16,6 @@ from scipy import sparse, special
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neural_network import MLPClassifier
@@ -231,9 +230,7 @@ def test_a_class_with_one_record_on_either_side():
     sides = halves(X, labels)
     results = mia.audit(forest().fit(*sides["members"]), **sides, n_shadows=2)
     assert (outcome(results), names(results)[-1]) == ("leaks", "learned")
-    assert [
-        (row["members"], row["nonmembers"]) for row in results.summary["attacks"][0]["classes"][5:]
-    ] == [(1, 0), (0, 1)]
+    assert [row["class"] for row in results.summary["attacks"][0]["classes"][5:]] == ["5", "6"]
 
 
 def test_a_constant_model():
@@ -286,7 +283,7 @@ def test_the_time_budget_limits_shadows_and_records():
 
 
 def test_a_model_that_cannot_be_refitted_is_audited_without_shadows():
-    results = mia.audit(FrozenEstimator(FOREST), **SIDES)
+    results = mia.audit(FOREST.predict_proba, **SIDES)
     assert (names(results), kinds(results)) == (["marginal", "surrogate"], {"no_shadows"})
 
 
@@ -371,7 +368,7 @@ class Augmented(Dataset):
         ({"model": forest(2).fit(X, X[:, :2] > 0)}, "multi-label"),
         ({"model": lambda batch: special.expit(batch[:, :5])}, "Multi-label"),
         ({"model": MLPClassifier()}, "not fitted"),
-        ({"model": FOREST.predict}, "stand for 2 classes"),
+        ({"model": lambda batch: batch[:, 0]}, "stand for 2 classes"),
         ({"model": lambda batch: np.where(batch[:, :5] > 3, np.nan, batch[:, :5])}, "NaN"),
         ({"model": lambda batch: batch[:3]}, "one row each"),
         ({"model": "model.pkl"}, "str cannot be audited"),
@@ -408,10 +405,10 @@ def test_a_shift_that_no_single_column_shows():
     assert kinds(results) == {"shift"}
 
 
-def test_repeated_rows_and_smaller_shadows_are_noticed():
+def test_repeated_rows_and_too_few_records_are_noticed():
     others = np.r_[X[:10], X[300:400]], np.r_[Y[:10], Y[300:400]]
     results = mia.audit(FOREST, SIDES["members"], others, attacks="base", n_shadows=2)
-    assert kinds(results) == {"repeated_rows", "shadow_mismatch"}
+    assert kinds(results) == {"repeated_rows"}
     assert results.summary["attacks"][0]["at_fpr"][0]["calibrated"] is None
     assert "1% needs 198 records" in str(results.summary["findings"])
 

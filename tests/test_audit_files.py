@@ -274,20 +274,8 @@ def test_a_row_number_among_the_features_is_named_and_an_id_is_no_feature():
     assert (
         "column 'number'" in json.loads(Path("out/results.json").read_text())["verdict"]["message"]
     )
-    assert (
-        mia(
-            "audit",
-            "numbered.csv",
-            *PREDICTIONS,
-            "--attack",
-            "marginal",
-            "--max-tpr",
-            0.99,
-            "--id",
-            "number",
-        ).exit_code
-        == 0
-    )
+    options = ["--attack", "marginal", "--max-tpr", 0.99, "--id", "number", "--allow-weak"]
+    assert mia("audit", "numbered.csv", *PREDICTIONS, *options).exit_code == 0
 
 
 def test_the_installed_command_fails_the_gate_and_imports_no_torch():

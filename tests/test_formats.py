@@ -24,6 +24,7 @@ from mia.models.forest import RandomForest
 from mia.models.hardware import Hardware
 from mia.models.mlp import Mlp, MlpRegressor
 from mia.report import verdict
+from mia.report.gate import gate
 from mia.report.plots import save_roc_plot
 from mia.report.results import Results
 from mia.report.table import print_results
@@ -138,19 +139,18 @@ def test_a_format_1_cache_of_a_defended_image_network_is_used(tmp_path, capsys):
         np.testing.assert_allclose(np.load(file), outputs, atol=1e-4)
 
 
-def test_a_stored_audit_opens_whole_and_gives_its_verdict_again():
+def test_a_stored_audit_opens_whole_and_gives_its_verdict_again(capsys):
     results = Results.load(FORMAT_1.with_name("format_1_audit"))
     assert list(results.scores)[5:] == ["group_p_value", "fold", "id"]
     assert results.scores["id"].nunique() == 120
-    again = verdict.conclusions(results.summary, results.scores)
-    assert again["verdict"] == results.summary["verdict"]
-    assert again["epsilon"]["lower_bound"] == pytest.approx(
-        results.summary["epsilon"]["lower_bound"]
-    )
-    assert (
-        verdict.gate(results.summary, results.scores, 0.2)["outcome"]
-        == results.summary["gate"]["outcome"]
-    )
+    stored = results.summary
+    again = stored | verdict.conclusions(stored, results.scores)
+    assert again["verdict"]["outcome"] == stored["verdict"]["outcome"]
+    assert again["epsilon"]["lower_bound"] == pytest.approx(stored["epsilon"]["lower_bound"])
+    assert gate(again, 0.2)["outcome"] == stored["gate"]["outcome"]
+    assert stored["verdict"]["message"] in results.to_html()
+    print_results(results)
+    assert f"Gate: {stored['gate']['outcome']}" in capsys.readouterr().out
 
 
 def test_the_table_shows_an_attacks_own_threshold_and_its_loss(tmp_path, capsys):

@@ -15,8 +15,8 @@ from sklearn.preprocessing import StandardScaler
 import mia
 from mia.attacks.neighbours import Neighbours
 from mia.models import helpers
-from mia.models.foreign import Cloning
 from mia.models.hardware import side_by_side
+from mia.models.refitting import Cloning
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 import mia
 from mia.report.results import Results
-from mia.report.verdict import percent
+from mia.report.words import percent
 
 MARKUP = [
     "<script>document.title='run'</script>",

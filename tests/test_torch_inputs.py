@@ -22,6 +22,7 @@ from mia.models.neural import user_data
 from mia.models.neural.devices import seeded
 from mia.models.neural.user_data import read
 from mia.models.neural.user_modules import predictor, scores_in
+from mia.models.querying import ask
 from mia.models.vision.zoo import read_weights
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
@@ -433,7 +434,7 @@ def test_a_module_that_cannot_be_copied():
 )
 def test_the_scores_in_an_answer(answer):
     np.testing.assert_array_equal(scores_in(answer), LOGITS)
-    assert_answers(lambda batch: answer, read(X, "members")[0], LOGITS)
+    np.testing.assert_array_equal(ask(lambda batch: answer, read(X, "members")[0]), LOGITS)
 
 
 @pytest.mark.parametrize(

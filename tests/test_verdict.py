@@ -49,6 +49,7 @@ def audit_answers(members, nonmembers, **options):
         (keys[:n], labels[:n]),
         (keys[n:], labels[n:]),
         outputs="logits",
+        allow_weak=True,
         **options,
     ).summary
 
@@ -112,9 +113,10 @@ def test_the_gate(shift, size, outcome):
 def test_ties_do_not_open_the_gate():
     # All members and 4% of the others share the top answer: a coin finds 25% at 1% FPR.
     audit = audit_answers(np.ones(2000), flags(80, 2000), attacks="marginal", max_tpr=0.05)
-    assert audit["headline"]["tpr"] == 0
-    assert (audit["gate"]["outcome"], audit["verdict"]["outcome"]) == ("undecided", "leaks")
-    assert audit["gate"]["tpr_upper_bound"] > 0.25
+    assert audit["attacks"][0]["at_fpr"][0]["calibrated"]["tpr"] == 0
+    low, high = audit["headline"]["tpr_interval"]
+    assert 0.15 < low < 0.25 < high
+    assert (audit["gate"]["outcome"], audit["verdict"]["outcome"]) == ("exceeded", "leaks")
 
 
 class Uneven:

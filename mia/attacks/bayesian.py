@@ -8,6 +8,7 @@ from mia.attacks.attacker import Attacker
 from mia.attacks.ratio import RatioAttack, Share, tuned_on_shadow
 from mia.attacks.signals import log_confidence
 from mia.lab.handles import signal_of
+from mia.lab.shadows import with_all_for_none
 from mia.settings import settings
 
 _PUBLISHED_SCALE = 0.33
@@ -53,5 +54,6 @@ def base_score(
     own: Floats, references: Floats, included: Mask | None = None, scale: float = 1.0
 ) -> Floats:
     """From log-confidences, with the shadows along the first axis of `references`."""
+    included = None if included is None else with_all_for_none(included)
     weights = 1 / len(references) if included is None else included / included.sum(axis=0)
     return own - scale * special.logsumexp(references, axis=0, b=weights)

@@ -11,6 +11,7 @@ from mia.attacks.contrast import contrast
 from mia.attacks.neighbours import RESIDUAL, SIGNAL, Neighbours
 from mia.attacks.surrogate import NeighbourAttack
 from mia.data.images import are_images
+from mia.lab.shadows import with_all_for_none
 from mia.models.combiner import fit_combiner
 from mia.models.hardware import one_blas_thread
 from mia.settings import settings
@@ -82,7 +83,8 @@ def _imitate(
 
 def _compared(own: Floats, references: Floats, seen: Mask, spread: Floats) -> Floats:
     """One model's evidence beside that of the shadows with and without the record."""
-    inside, outside = (references.mean(axis=1, where=side[:, :, None]) for side in (seen, ~seen))
+    sides = (with_all_for_none(side, axis=1)[:, :, None] for side in (seen, ~seen))
+    inside, outside = (references.mean(axis=1, where=side) for side in sides)
     ratios = (own - (inside + outside) / 2) * (inside - outside)  # LiRA's, at equal variances
     distances = own - outside, own - inside, ratios[:, [RESIDUAL, SIGNAL]]
     return np.column_stack([_base(own, references), own, *distances, spread])

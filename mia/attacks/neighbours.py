@@ -9,7 +9,7 @@ import numpy as np
 from scipy import linalg, special
 
 from mia import progress
-from mia.arrays import Floats, Mask
+from mia.arrays import Floats, Ints, Mask
 from mia.attacks.attacker import Attacker
 from mia.attacks.signals import log_odds
 from mia.data.distortions import DISTORTIONS, Distortion
@@ -21,7 +21,7 @@ from mia.models.batches import in_batches
 from mia.models.boosting import MeanTrees
 from mia.models.coordinates import Coordinates
 from mia.models.encoding import Encoder
-from mia.models.gaussian_process import Kernel
+from mia.models.gaussian_process import Kernel, Residuals
 from mia.models.hardware import Hardware, side_by_side
 
 VERSION = 1  # of all the code behind the cached columns
@@ -69,7 +69,7 @@ class Neighbours:
                 columns += [self._shape(logits, residual)]
                 columns += [log_odds(each, self.records.labels) for each in distorted]
             elif with_trees:
-                residual = (residual + _tree_residuals(logits, predicted)) / 2
+                residual = (residual + _tree_residuals(logits, predicted, self._folds)) / 2
             return np.column_stack([*columns, self._excess(logits, residual)])
 
         return self._remembered("target", distorted, compute)
@@ -92,6 +92,8 @@ class Neighbours:
 
     def _remembered(self, name: str, logits: list[Floats], compute: Callable[[], Floats]) -> Floats:
         inputs = self.records.fingerprint, self.known, *self._vectors, self._target_logits, *logits
+        if self.records.person is not None:
+            inputs += (self.records.person,)
         return self.attacker.remember(digest(name, VERSION, self.attacker.seed, *inputs), compute)
 
     def _logits(self, model: LabModel, views: Sequence[View | Distortion]) -> Floats:
@@ -126,11 +128,13 @@ class Neighbours:
         return Kernel.fit(self._coordinates, self._target_logits, self.known, self.attacker.seed)
 
     def _residuals(self, logits: list[Floats]) -> tuple[list[Floats], Floats]:
-        values, spread = self._kernel.residuals(
-            self._coordinates.points, np.hstack(logits), self.known, self.attacker.seed
-        )
+        values, spread = self._residuals_under(self._kernel, np.hstack(logits))
         # The spread has no scale of its own, and the shards must agree on one.
         return np.hsplit(values, len(logits)), spread / np.median(spread[self.known])
+
+    def _residuals_under(self, kernel: Kernel, values: Floats) -> Residuals:
+        points, seed = self._coordinates.points, self.attacker.seed
+        return kernel.residuals(points, values, self.known, seed, self.records.person)
 
     def _columns(self, logits: Floats, residual: Floats, spread: Floats) -> Floats:
         excess = self._excess(logits, residual)
@@ -169,9 +173,12 @@ class Neighbours:
     def _label_votes(self) -> Floats:
         """Each record's class as the others' labels predict it: how hard it is for any model."""
         one_hot = np.eye(len(self.records.classes), dtype=np.float32)[self.records.labels]
-        coordinates, seed = self._coordinates, self.attacker.seed
-        kernel = Kernel.fit(coordinates, one_hot, self.known, seed)
-        return one_hot - kernel.residuals(coordinates.points, one_hot, self.known, seed).values
+        kernel = Kernel.fit(self._coordinates, one_hot, self.known, self.attacker.seed)
+        return one_hot - self._residuals_under(kernel, one_hot).values
+
+    @cached_property
+    def _folds(self) -> Ints:
+        return self.records.people.of_row % _FOLDS
 
     def _tree_jobs(self, logits: Floats) -> list[Callable[[], Floats]]:
         """Per fold and class, its gaps to the first logit as the other folds predict them."""
@@ -180,9 +187,10 @@ class Neighbours:
         [inputs], trees = self._vectors, MeanTrees(hardware=Hardware(threads=threads))
 
         def predict(fold: int, column: int) -> Floats:
-            fitted = self.known & (np.arange(len(logits)) % _FOLDS != fold)
+            own = self._folds == fold
+            fitted = self.known & ~own
             gaps = logits[fitted, column] - logits[fitted, 0]
-            return trees.predict(inputs[fitted], gaps, inputs[fold::_FOLDS], self.attacker.seed)
+            return trees.predict(inputs[fitted], gaps, inputs[own], self.attacker.seed)
 
         return [partial(predict, *place) for place in places]
 
@@ -219,8 +227,8 @@ class Neighbours:
         return residuals / (1 - leverage).clip(min=1e-3)[:, None]
 
 
-def _tree_residuals(logits: Floats, predicted: list[Floats]) -> Floats:
+def _tree_residuals(logits: Floats, predicted: list[Floats], folds: Ints) -> Floats:
     residuals, places = logits - logits[:, :1], product(range(_FOLDS), range(1, logits.shape[1]))
     for (fold, column), gaps in zip(places, predicted, strict=True):
-        residuals[fold::_FOLDS, column] -= gaps
+        residuals[folds == fold, column] -= gaps
     return residuals - residuals.mean(axis=1, keepdims=True)

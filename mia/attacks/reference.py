@@ -12,7 +12,7 @@ from mia.attacks.queries import Queries, QueryingAttack
 from mia.attacks.signals import SIGNALS, SignalName
 from mia.data.images import View
 from mia.data.records import Records
-from mia.lab.shadows import Shadows
+from mia.lab.shadows import Shadows, with_all_for_none
 from mia.settings import settings
 
 _MIN_STD = 1e-6  # keeps scores finite when the shadows agree
@@ -28,6 +28,7 @@ class Side:
 
     @classmethod
     def of(cls, signals: Floats, included: Mask, centre: Literal["median", "mean"]) -> "Side":
+        included = with_all_for_none(included)
         count = included.sum(axis=0)
         mean = signals.sum(axis=0, where=included) / count
         squares = ((signals - mean) ** 2).sum(axis=0, where=included)
@@ -46,7 +47,8 @@ class Side:
 
     @property
     def per_record_std(self) -> Floats:
-        return np.sqrt(self.squares / self.freedom).clip(min=_MIN_STD)
+        own = np.sqrt(self.squares / self.freedom.clip(min=1)).clip(min=_MIN_STD)
+        return np.where(self.freedom > 0, own, self.pooled_std or 1.0)
 
 
 @settings

@@ -9,7 +9,7 @@ from mia.attacks.ratio import RatioAttack, Share, tuned_on_shadow
 from mia.attacks.signals import log_confidence
 from mia.data.records import Records
 from mia.lab.handles import signal_of
-from mia.lab.shadows import Shadows
+from mia.lab.shadows import Shadows, with_all_for_none
 from mia.settings import Positive, settings
 
 _PUBLISHED_A = 0.3
@@ -75,6 +75,7 @@ class Rmia(RatioAttack):
         return series[rows, labels] / series.sum(axis=1)
 
     def _mean(self, confidences: Floats, included: Mask) -> Floats:
+        included = with_all_for_none(included)
         keep = included[:, None]
         if self.trim:
             confidences = np.sort(np.where(keep, confidences, np.inf), axis=0)

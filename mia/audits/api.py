@@ -7,16 +7,22 @@ import numpy as np
 import pandas as pd
 
 from mia.audits.audit import Audit
+from mia.audits.copies import without_copies
 from mia.audits.subject import Source, Subject
 from mia.data.columns import find_columns
 from mia.data.given import Inputs, comes_from
 from mia.data.groups import groups_of
+from mia.data.labels import names_of
 from mia.errors import InputError
-from mia.models.foreign import answers_of, trainer_of
+from mia.models.foreign import answers_of
+from mia.models.model_files import input_names
 from mia.models.outputs import Kind
+from mia.models.refitting import trainer_of
 from mia.report.results import Results
 
 Groups = Sequence[str] | Mapping[str, tuple[Any, Any]]
+
+_PAIR = "(values for members, values for non-members)"
 
 
 def audit(
@@ -30,9 +36,11 @@ def audit(
     seed: int = 0,
     time_budget: float = Audit.time_budget,
     max_tpr: float | None = None,
+    allow_weak: bool = False,
     train: Callable[[Any, Any], Any] | None = None,
     groups: Groups | None = None,
     ids: tuple[Any, Any] | None = None,
+    person: str | tuple[Any, Any] | None = None,
     classes: Sequence[Any] | None = None,
     outputs: Kind = "auto",
 ) -> Results:
@@ -48,9 +56,14 @@ def audit(
         seed: Decides the folds, the shadows and the attacks' fits.
         time_budget: Roughly how many seconds the default attacks may take.
         max_tpr: A limit on the TPR at the first `fpr`. The outcome is `to_dict()["gate"]`.
+        allow_weak: Lets the gate pass without features, labels or faithful shadows. The verdict
+            then names the weaker attacker.
         train: `train(X, y)` gives a fresh model, trained as this one was. It allows shadows.
         groups: Column names, or `{name: (values for members, values for non-members)}`.
-        ids: `(for members, for non-members)`, to name the most exposed records.
+        ids: `(for members, for non-members)`, to name the most exposed records. Rows that
+            share an id are one person's.
+        person: A column's name, or `(for members, for non-members)`, where people have several
+            rows. People are then attacked and counted, not rows.
         classes: The label of each output column, if the model does not know them.
         outputs: Whether a function or module gives "probabilities" or "logits".
     """
@@ -61,9 +74,10 @@ def audit(
         seed=seed,
         time_budget=time_budget,
         max_tpr=max_tpr,
+        allow_weak=allow_weak,
     )
     sides = {"members": members, "nonmembers": nonmembers}
-    return options.run(_subject(model, sides, classes, outputs, train, groups, ids))
+    return options.run(_subject(model, sides, classes, outputs, train, groups, ids, person))
 
 
 def infer(
@@ -96,6 +110,7 @@ def _subject(
     train: Callable[[Any, Any], Any] | None = None,
     groups: Groups | None = None,
     ids: tuple[Any, Any] | None = None,
+    person: str | tuple[Any, Any] | None = None,
 ) -> Subject:
     if kind not in ("auto", "probabilities", "logits"):
         raise InputError(f"outputs={kind} is not possible. Give 'probabilities' or 'logits'.")
@@ -112,36 +127,55 @@ def _subject(
             raise InputError(f"{name} must be a pair, of {sizes[0]:,} and {sizes[1]:,} values.")
         return pd.concat([pd.Series(np.asarray(part)) for part in pair], ignore_index=True)
 
-    frame = None
+    frame, for_attacks = None, inputs
     if isinstance(groups, Mapping):
         frame = pd.DataFrame(
             {name: column(f"groups['{name}']", pair) for name, pair in groups.items()}
         )
     elif groups:
-        if not isinstance(inputs.values, pd.DataFrame):
-            raise InputError(
-                "Only a DataFrame has columns to name as groups. Give "
-                "groups={name: (values for members, values for non-members)}."
-            )
-        names = find_columns(
-            inputs.values, [groups] if isinstance(groups, str) else groups, "The table"
-        )
-        frame = inputs.values[names].reset_index(drop=True)
-    extras = {
-        "groups": None if frame is None or frame.empty else groups_of(frame),
-        "ids": None if ids is None else column("ids", ids).astype("str"),
-    }
-    answers = answers_of(model, inputs, kind)
+        named = [groups] if isinstance(groups, str) else groups
+        frame = _columns(inputs, named, f"groups={{name: {_PAIR}}}")
+    persons = None
+    if isinstance(person, str):
+        [(name, persons)] = _columns(inputs, [person], f"person={_PAIR}").items()
+        for_attacks = Inputs(inputs.values.drop(columns=name))
+        if not _takes_column(model, name, inputs.width):
+            inputs = for_attacks
+    elif person is not None:
+        persons = column("person", person)
+    names = persons if ids is None else column("ids", ids)
+
+    is_member, label_values = np.repeat([True, False], sizes), labels and labels.values
+    answers = answers_of(model, inputs, kind, names_of(label_values), is_member)
     if classes is not None:
         answers = answers.named(classes)
     trainer = (
         (lambda features, labels, seed: train(features, labels)) if train else trainer_of(model)
     )
-    source = Source(model, inputs, kind, trainer, labels)
-    is_member = np.repeat([True, False], sizes)
-    return Subject.of(
-        inputs.features(), labels and labels.values, answers, is_member, source=source, **extras
+    subject = Subject.of(
+        for_attacks.features(),
+        label_values,
+        answers,
+        is_member,
+        source=Source(model, inputs, kind, trainer, labels),
+        ids=None if names is None else names.astype("str"),
+        groups=None if frame is None or frame.empty else groups_of(frame),
+        person=persons,
     )
+    return without_copies(subject)
+
+
+def _columns(inputs: Inputs, names: Sequence[str], instead: str) -> pd.DataFrame:
+    if not isinstance(inputs.values, pd.DataFrame):
+        raise InputError(f"Only a DataFrame has columns to name. Give {instead}.")
+    return inputs.values[find_columns(inputs.values, names, "The table")].reset_index(drop=True)
+
+
+def _takes_column(model: Any, name: str, width: int) -> bool:
+    """A model that does not say what it takes gets the table as it was given."""
+    if names := input_names(model):
+        return str(name) in names
+    return getattr(model, "n_features_in_", width) != width - 1
 
 
 def _pair(name: str, given: Any) -> tuple[Inputs, Inputs | None]:

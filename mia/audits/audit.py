@@ -1,37 +1,37 @@
 """Run a subject through the pipeline, with its non-members cross-fitted."""
 
-import tempfile
-from pathlib import Path
+from contextlib import suppress
+from functools import partial
 from typing import Any, NoReturn, Self
 
-import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
 from mia import progress
 from mia.adversary import Knowledge
-from mia.arrays import Ints
 from mia.attacks.base import Attack
 from mia.attacks.marginal import Marginal
 from mia.attacks.regression import RegressionAttack
 from mia.attacks.surrogate import NeighbourAttack
-from mia.audits import choice
-from mia.audits.subject import Answered, Refit, Subject
+from mia.audits import budget, checks, choice, strength
+from mia.audits.answering import Answered, Refit, RefitError
+from mia.audits.subject import Subject
 from mia.data.blinding import N_FOLDS
 from mia.data.split import MIN_RECORDS_PER_ROLE, Split
-from mia.errors import InputError, first_line
+from mia.errors import InputError
 from mia.lab.handles import MemoryModel
 from mia.lab.lab import Lab
-from mia.lab.shadows import train_shadows
+from mia.lab.scratch import scratch_folder
+from mia.lab.shadows import Shadows, train_shadows
 from mia.pipeline import Pipeline, name_of
-from mia.report import verdict
+from mia.report import gate, verdict
 from mia.report.findings import Finding
 from mia.report.results import Results
-from mia.seeds import derive_rng
+from mia.report.words import percent
 from mia.settings import Levels, Natural, Positive, Several, describe, settings
 from mia.stats.calibration import records_needed
 
-_MIN_SAMPLE = 5000
+_NOTES_ON_DECISIONS = ("shift", "wrong_classes", "no_labels", "no_features", "varying_answers")
 
 
 @settings
@@ -42,6 +42,7 @@ class Audit:
     seed: Natural = 0
     time_budget: Positive = 300.0  # seconds; half for the surrogate and half for shadows
     max_tpr: float | None = None  # the release gate's limit, at the first level
+    allow_weak: bool = False  # the gate may pass on an audit that is not full strength
 
     @classmethod
     def checked(cls, **options: Any) -> Self:
@@ -54,63 +55,63 @@ class Audit:
                 reason = "give a fraction between 0 and 1, such as 0.01 for 1%"
             raise InputError(f"{name}={problem['input']} is not possible: {reason}.") from error
         if audit.max_tpr is not None:
-            verdict.check_limit(audit.max_tpr, audit.fpr[0])
+            gate.check_limit(audit.max_tpr, audit.fpr[0])
         choice.named(audit.attacks or (), audit.n_shadows)
         return audit
 
     def run(self, subject: Subject) -> Results:
         _check_sizes(subject, MIN_RECORDS_PER_ROLE)
         subject.check_labels(of_members=True)
-        results = self._results(subject, baselines=True)
+        results = self._results(subject, knows_members=True)
         if self.max_tpr is not None:
-            results.summary["gate"] = verdict.gate(results.summary, results.scores, self.max_tpr)
+            results.summary["gate"] = gate.gate(results.summary, self.max_tpr, self.allow_weak)
         return results
 
     def infer(self, subject: Subject) -> pd.DataFrame:
         """The subject's "members" are the records of unknown membership."""
         _check_sizes(subject, 1)
         subject.check_labels(of_members=False)
-        [level], known = self.fpr[:1], (~subject.is_member).sum()
+        [level], (_, known) = self.fpr[:1], subject.sizes
         if len(self.fpr) > 1 or len(self.attacks or ()) > 1:
             raise InputError("A decision rests on one attack and one FPR level. Give one of each.")
         if known < (needed := records_needed(level) * N_FOLDS):
             raise InputError(
-                f"An FPR of {verdict.percent(level)} needs {needed:,} known non-members, and there "
+                f"An FPR of {percent(level)} needs {needed:,} known non-members, and there "
                 f"are {known:,}. Give more, or raise the FPR."
             )
-        results = self._results(subject, baselines=False)
+        results = self._results(subject, knows_members=False)
         table = results.scores[results.scores["role"] == "member"].reset_index(drop=True)
         table = table.filter(["record", "id", "score", "p_value"]).assign(
             member=table["p_value"] <= level
         )
         table.attrs["findings"] = [
-            finding
-            for finding in results.summary["findings"]
-            if finding["kind"] in ("shift", "wrong_classes", "no_labels")
+            each for each in results.summary["findings"] if each["kind"] in _NOTES_ON_DECISIONS
         ]
         for finding in table.attrs["findings"]:
             progress.say(f"Note: {finding['message']}")
         return table
 
-    def _results(self, subject: Subject, baselines: bool) -> Results:
-        noticed = [] if subject.has_labels else [_finding("no_labels", _NO_LABELS)]
-        rows = self._sample(subject, noticed) if baselines else subject.records.ids
+    def _results(self, subject: Subject, knows_members: bool) -> Results:
+        noticed, rows = strength.lacking_in(subject), subject.records.ids
+        if knows_members and not self.attacks:
+            rows, sampled = budget.affordable_rows(subject, self.time_budget, self.seed)
+            noticed += sampled
         members, nonmembers = (
             subject.records.take(rows[subject.is_member[rows] == side]) for side in (True, False)
         )
         none = nonmembers.take(slice(0))
         split = Split(members, nonmembers, calibration=none, public=none)
         # What the attacks compute from the user's data is gone when the audit ends.
-        with tempfile.TemporaryDirectory() as cache:
-            lab = Lab(Path(cache))
-            pipeline = Pipeline(lab, split, self.fpr, self.seed, subject.groups)
+        with scratch_folder() as cache:
+            lab = Lab(cache)
+            pipeline = Pipeline(lab, split, self.fpr, self.seed, subject.groups, subject.has_labels)
             ids, source = pipeline.blinded.record_ids, subject.source
             refit = Refit(subject, ids) if source and source.train and source.labels else None
             if self.attacks:
                 attacks = choice.named(self.attacks, self.n_shadows)
             else:
                 attacks = [choice.without_shadows(members, len(members), len(nonmembers))]
-                if baselines:
+                if knows_members:
                     attacks = [*dict.fromkeys([Marginal(), *attacks])]
                     attacks += self._shadow_attacks(lab, pipeline, refit, noticed)
             for attack in attacks:
@@ -121,67 +122,52 @@ class Audit:
                 shadow=lambda _: refit or _no_shadows(),
                 shadows_match=len(rows) == len(subject.records),
             )
+            if knows_members:
+                shadows = pipeline.prepare_shadows(attacks, knowledge)
+                one_refit = partial(self._one_refit, lab, pipeline, refit)
+                noticed += checks.misread(subject, shadows, one_refit)
+                noticed += checks.clustered_outputs(subject)
+                if shadows:
+                    noticed += checks.unlike_the_target(subject, pipeline.blinded, shadows)
             results = pipeline.run(
                 attacks, MemoryModel(model, model, 0), knowledge, noticed=noticed
             )
-        results.summary["config"] = describe(self) | {"attacks": describe(attacks)}
-        if not subject.has_labels:
-            results.summary["target"] = dict.fromkeys(results.summary["target"])
+        summary = results.summary
+        summary["config"] = describe(self) | {"attacks": describe(attacks)}
+        summary["attacker"] = strength.attacker_of(attacks, summary["findings"], bool(self.attacks))
+        summary["verdict"] = verdict.verdict_of(summary)
         if subject.ids is not None:
             results.scores["id"] = subject.ids.array[results.scores["record"].to_numpy()]
         return results
 
-    def _sample(self, subject: Subject, noticed: list[Finding]) -> Ints:
-        """Fewer records, rather than a weaker attack, where the surrogate would take too long."""
-        rows = subject.records.ids
-        size = max(int(self.time_budget / 2 / choice.SURROGATE_SECONDS), _MIN_SAMPLE)
-        if self.attacks or not subject.records.has_features or len(rows) <= size:
-            return rows
-        order = derive_rng(self.seed, "sample").permutation(rows)
-        smaller, larger = sorted(
-            (order[subject.is_member[order] == side] for side in (True, False)), key=len
-        )
-        smaller = smaller[: size // 2]
-        message = (
-            f"To fit the time budget of {self.time_budget:g} s, a random {size:,} of the "
-            f"{len(rows):,} records were audited. With all of them an attack may find more."
-        )
-        noticed.append(_finding("sampled", message))
-        return np.sort(np.r_[smaller, larger[: size - len(smaller)]])
+    def _one_refit(self, lab: Lab, pipeline: Pipeline, refit: Refit | None) -> Shadows | None:
+        if refit and self.n_shadows != 0:
+            with suppress(RefitError):
+                return train_shadows(lab, refit, pipeline.plan, 1)
+        return None
 
     def _shadow_attacks(
         self, lab: Lab, pipeline: Pipeline, refit: Refit | None, noticed: list[Finding]
     ) -> list[Attack]:
         plan, count = pipeline.plan, self.n_shadows
-        if count and refit:
-            pipeline.check([choice.with_shadows(plan.candidates, max(count, 2))])
-        elif count:
-            _no_shadows()
-        reason = "n_shadows is 0" if count == 0 else "the model cannot be refitted here"
-        if refit and count != 0:
+        if count:
+            pipeline.check([attack := choice.with_shadows(plan, max(count, 2))])
+            return [attack] if refit else _no_shadows()
+        if count == 0:
+            reason = "n_shadows is 0. Leave it out, or raise it"
+        elif not refit:
+            reason = strength.CANNOT_REFIT
+        else:
             try:
-                count = count or choice.affordable_shadows(lab, refit, plan, self.time_budget / 2)
+                count, reason = budget.affordable_shadows(lab, refit, plan, self.time_budget)
                 if count:
-                    train_shadows(lab, refit, plan, count := max(count, 2))
-                    return [choice.with_shadows(plan.candidates, count)]
-                reason = "enough of them would not fit the time budget"
-            except Exception as error:  # the user's training may raise anything
-                reason = f"refitting the model failed ({first_line(error)})"
-                if self.n_shadows:
-                    raise InputError(f"There can be no shadows, as {reason}.") from error
-        message = f"No shadow models were used, as {reason}. An attacker with them may find more."
-        noticed.append(_finding("no_shadows", message))
+                    train_shadows(lab, refit, plan, count)
+                    return [choice.with_shadows(plan, count)]
+            except RefitError as error:
+                reason = f"{error.reason}. {error.remedy}"
+        message = f"No shadow models were used, as {reason}."
+        noticed.append({"kind": "no_shadows", "message": message})
         return []
-
-
-_NO_LABELS = (
-    "There are no labels, so each record's predicted class stands in for its label. An attacker "
-    "who knows the labels may find much more."
-)
-
-
-def _finding(kind: str, message: str) -> Finding:
-    return {"kind": kind, "message": message}
 
 
 def _no_shadows() -> NoReturn:
@@ -202,10 +188,11 @@ def _check_attack(attack: Attack, subject: Subject, refit: Refit | None) -> None
 
 
 def _check_sizes(subject: Subject, min_members: int) -> None:
-    members, nonmembers = subject.is_member.sum(), (~subject.is_member).sum()
+    members, nonmembers = subject.sizes
     if members < min_members or nonmembers < N_FOLDS * MIN_RECORDS_PER_ROLE:
+        counted = "" if subject.records.person is None else ", counting each person or id once"
         raise InputError(
-            f"There are {members:,} members and {nonmembers:,} non-members. At least "
+            f"There are {members:,} members and {nonmembers:,} non-members{counted}. At least "
             f"{min_members} and {N_FOLDS * MIN_RECORDS_PER_ROLE} are needed, and 198 non-members "
             "for an FPR of 1%."
         )

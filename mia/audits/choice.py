@@ -1,9 +1,8 @@
-"""Choose the strongest attacks that the subject allows and the time affords."""
+"""Choose the strongest attacks that the subject allows, or find them by name."""
 
 import dataclasses
 import importlib
 import pkgutil
-import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,12 +15,8 @@ from mia.attacks.marginal import Marginal
 from mia.attacks.surrogate import NeighbourAttack, Surrogate
 from mia.data.records import Records
 from mia.errors import InputError
-from mia.lab.lab import Lab
-from mia.lab.shadows import ShadowPlan, train_shadows
-from mia.models.base import Learner
+from mia.lab.shadows import ShadowPlan
 
-SURROGATE_SECONDS = 0.0006  # per record, for both folds, on two cores
-MAX_SHADOWS = 16
 _FEW_MEMBERS = 0.15  # of the candidates: too few to show in a contrast with the public records
 
 
@@ -32,20 +27,11 @@ def without_shadows(records: Records, n_members: int, n_nonmembers: int) -> Atta
     return Contrast() if mixed else Marginal()
 
 
-def with_shadows(records: Records, count: int) -> Attack:
-    return (
-        Learned(n_shadows=count, backbone=None) if records.has_features else Base(n_shadows=count)
-    )
-
-
-def affordable_shadows(lab: Lab, learner: Learner, plan: ShadowPlan, seconds: float) -> int:
-    """Whole groups only, judged by the time that the first shadow takes."""
-    if plan.group_size > MAX_SHADOWS:
-        return 0
-    start = time.perf_counter()
-    train_shadows(lab, learner, plan, 1)
-    count = min(int(seconds / (time.perf_counter() - start)), MAX_SHADOWS)
-    return count - count % plan.group_size
+def with_shadows(plan: ShadowPlan, count: int) -> Attack:
+    count = plan.rounded(count)
+    if plan.candidates.has_features:
+        return Learned(n_shadows=count, backbone=None)
+    return Base(n_shadows=count)
 
 
 def named(attacks: Sequence[Any], n_shadows: int | None) -> list[Attack]:

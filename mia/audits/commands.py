@@ -13,7 +13,7 @@ from mia.report.out_folder import OutFolder
 from mia.report.own_files import DECISIONS
 from mia.report.spreadsheet import inert
 from mia.report.table import print_results
-from mia.report.verdict import percent
+from mia.report.words import percent
 
 DECISIONS_FILE = DECISIONS.main
 GATE_FAILED = 1

@@ -5,24 +5,26 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from mia import progress
 from mia.arrays import Mask
 from mia.audits import saved
+from mia.audits.copies import without_copies
+from mia.audits.readings import best_reading, readings, text_inputs
 from mia.audits.subject import Source, Subject
 from mia.data import columns
 from mia.data.given import Inputs
 from mia.data.groups import groups_of
-from mia.data.labels import class_name, columns_of, label_column
+from mia.data.labels import class_name, names_of
 from mia.data.table_file import TableFile
 from mia.errors import InputError
-from mia.models.foreign import Answers, answers_of, trainer_of
-from mia.models.model_files import input_names, load_model
+from mia.models.foreign import answers_of
+from mia.models.model_files import input_names, load_model, match_inputs
 from mia.models.outputs import Kind
+from mia.models.refitting import trainer_of
 
 _YES = ("1", "yes", "y", "t", "train", "training", "member", "in")
 _NO = ("0", "no", "n", "f", "test", "testing", "holdout", "nonmember", "non-member", "out")
@@ -41,6 +43,7 @@ class Layout:
     drop: Sequence[str] = ()
     categorical: Sequence[str] = ()
     id: str | None = None
+    person: str | None = None
     groups: Sequence[str] = ()
     classes: Sequence[str] = ()
 
@@ -49,84 +52,99 @@ class Layout:
             raise InputError("Give exactly one of --probabilities, --logits and --model.")
 
     def of_members(self, file: TableFile, member: str) -> Subject:
-        frame = file.read()
+        frame = file.read(trim=not self.model)
         [name] = columns.find_columns(frame, [member], file.path)
         is_member = _membership(frame.pop(name))
+        frame = frame.drop(columns=_one_hot_twins(frame, name, is_member))
         return self._subject(file, frame, is_member)
 
     def of_unknown(self, file: TableFile, nonmembers: TableFile) -> Subject:
         if file.is_typed != nonmembers.is_typed:
             raise InputError(f"Save {file.path} and {nonmembers.path} in the same format.")
-        first, second = (Inputs(each.read()) for each in (file, nonmembers))
+        first, second = (Inputs(each.read(trim=not self.model)) for each in (file, nonmembers))
         frame = first.joined(second, "records").values.reset_index(drop=True)
         return self._subject(file, frame, np.arange(len(frame)) < len(first))
 
-    def _subject(self, file: TableFile, frame: pd.DataFrame, is_member: Mask) -> Subject:
-        def find(patterns: Sequence[str | None]) -> list[str]:
-            return _select(frame, list(filter(None, patterns)), file.path)
-
-        label, ids, groups = find([self.label]), find([self.id])[:1], find(self.groups)
-        outputs = [
-            name for name in find(self.probabilities or self.logits) if name not in label + ids
-        ]
-        model = self.model and load_model(self.model, self.run_code)
-        reserved = {*label, *ids, *outputs, *find(self.drop)}
-        wanted = find(self.features) or find(input_names(model) or [])
-        features = [name for name in wanted or frame if name not in reserved]
-        categorical = find(self.categorical)
-        decimal = file.decimal_mark(
-            frame[[name for name in features + outputs if name not in categorical]]
-        )
+    def _subject(self, file: TableFile, written: pd.DataFrame, is_member: Mask) -> Subject:
+        model, frame = self.model and load_model(self.model, self.run_code), written
+        if model is not None and not file.is_typed:
+            frame = written.apply(lambda column: column.str.strip())
+        parts = self._parts(frame, file.path, model)
+        numbers = [name for name in [*parts.inputs, *parts.outputs] if name not in parts.text]
+        decimal = file.decimal_mark(frame[numbers])
 
         labels: Any = None
-        if len(label) > 1:
-            labels = np.column_stack([file.typed(frame[name], decimal) for name in label])
-        elif label:
-            labels = columns.tidy_labels(frame[label[0]], decimal)
+        if len(parts.label) > 1:
+            labels = np.column_stack([file.typed(frame[name], decimal) for name in parts.label])
+        elif parts.label:
+            labels = columns.tidy_labels(frame[parts.label[0]], decimal)
+        naming = parts.id + parts.person
         extras = {
-            "ids": frame[ids[0]].astype("str") if ids else None,
-            "groups": groups_of(frame[groups]) if groups else None,
+            "ids": frame[naming[0]].astype("str") if naming else None,
+            "person": frame[parts.person[0]] if parts.person else None,
+            "groups": groups_of(frame[parts.groups]) if parts.groups else None,
         }
         typed = pd.DataFrame(
             {
                 name: columns.as_categories(frame[name])
-                if name in categorical
+                if name in parts.text
                 else file.typed(frame[name], decimal)
-                for name in features
+                for name in parts.inputs
             },
             frame.index,
         )
         if model is None:
             kind: Kind = "logits" if self.logits else "probabilities"
-            answers = saved.take_answers(frame, outputs, kind, decimal, labels)
+            answers = saved.take_answers(frame, parts.outputs, kind, decimal, labels, is_member)
         else:
-            inputs = _as_written(model, frame[features], typed, file.is_typed)
-            answers = answers_of(model, inputs)
-            answers = answers._replace(classes=answers.classes or getattr(model, "classes_", None))
-            known = _as_known(labels, answers)
-            extras["source"] = Source(model, inputs, train=trainer_of(model), labels=known)
-        if self.classes:
-            answers = answers.named(self.classes)
-        subject = Subject.of(typed, labels, answers, is_member, **extras)
-        if (
-            model is None
-            and features
-            and (copies := saved.copies_of_outputs(subject.records, subject.logits))
-        ):
-            progress.say(
-                f"These columns repeat the outputs, and are no features: {', '.join(copies)}"
-            )
-            return Subject.of(typed.drop(columns=copies), labels, answers, is_member, **extras)
-        return subject
+            ways = {"as it is": frame[list(typed)]} if file.is_typed else readings(written, typed)
+            ways = {way: each.rename(columns=parts.inputs) for way, each in ways.items()}
+            inputs = best_reading(model, ways, labels, self.classes)
+            answers = answers_of(model, inputs, names=names_of(labels))
+            extras["source"] = Source(model, inputs, train=trainer_of(model))
+        answers = answers.named(self.classes) if self.classes else answers
+        features = typed.drop(columns=naming, errors="ignore")
+        return without_copies(Subject.of(features, labels, answers, is_member, **extras))
+
+    def _parts(self, frame: pd.DataFrame, path: Path, model: Any) -> "_Parts":
+        def find(patterns: Sequence[str | None]) -> list[str]:
+            return _select(frame, list(filter(None, patterns)), path)
+
+        label, ids, person = find([self.label]), find([self.id])[:1], find([self.person])[:1]
+        dropped, taken = find(self.drop), label + ids + person
+        outputs = [name for name in find(self.probabilities or self.logits) if name not in taken]
+        outputs = [name for name in outputs if name not in dropped] or outputs  # for --drop '*'
+        reserved, own = {*taken, *outputs, *dropped}, input_names(model) or []
+        features = [name for name in find(self.features) or frame if name not in reserved]
+        inputs = dict(zip(features, features, strict=True))
+        # A model gets the columns that it names, in its order, even if one is also the id.
+        matched = match_inputs(own, list(frame))
+        if own and (not self.features or set(matched) <= set(frame)):
+            found = columns.find_columns(frame, matched, path)
+            inputs = dict(zip(found, own, strict=True))
+        if label and label[0] in inputs:
+            raise InputError(f"The model takes the label '{label[0]}' as an input. Check --label.")
+        text = set(text_inputs(model, list(inputs.values())))
+        text = {*find(self.categorical), *(name for name in inputs if inputs[name] in text)}
+        return _Parts(label, ids, person, find(self.groups), outputs, inputs, text)
 
 
-def _as_written(model: Any, cells: pd.DataFrame, typed: pd.DataFrame, is_typed: bool) -> Inputs:
-    """A model knows text as it was written, not in the one case that the attacks use."""
-    text = list(typed.select_dtypes("category"))
-    if not is_typed:
-        cells = typed.assign(**{name: cells[name].mask(cells[name] == "") for name in text})
-    takes_frames = input_names(model) or text or callable(model)
-    return Inputs(cells) if takes_frames else Inputs(cells, np.asarray)
+class _Parts(NamedTuple):
+    """The file's columns, by their part in the audit."""
+
+    label: list[str]
+    id: list[str]
+    person: list[str]
+    groups: list[str]
+    outputs: list[str]
+    inputs: dict[str, str]  # each with the model's name for it
+    text: set[str]
+
+
+def _one_hot_twins(frame: pd.DataFrame, name: str, is_member: Mask) -> list[str]:
+    """An npz file may hold the membership as the two columns m_0 and m_1."""
+    twin = re.sub(r"_([01])$", lambda digit: f"_{1 - int(digit[1])}", name)
+    return [twin] if twin in frame and (frame[twin] == ~is_member).all() else []
 
 
 def _select(frame: pd.DataFrame, patterns: list[str], path: Path) -> list[str]:
@@ -162,12 +180,3 @@ def _membership(column: pd.Series) -> Mask:
                 "the row."
             )
     return np.isin(words, _YES)[codes]
-
-
-def _as_known(labels: Any, answers: Answers) -> Inputs | None:
-    """The labels as the model spells them, to refit it."""
-    if labels is None or answers.classes is None:
-        return None
-    codes, names = label_column(labels)
-    places = columns_of(names, list(map(class_name, answers.classes)))
-    return None if None in places else Inputs(np.array(answers.classes)[np.array(places)][codes])

@@ -7,49 +7,30 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from scipy import special
 
+from mia.arrays import Mask
 from mia.data import columns
-from mia.data.labels import class_name, columns_of, label_column
-from mia.data.records import Records
-from mia.models.foreign import Answers
-from mia.models.outputs import Kind, as_logits
-
-_ROWS_COMPARED, _CLASSES_COMPARED = 2000, 20
-_SAME_ORDER = 0.995  # Spearman's correlation; a rounded copy still reaches it
+from mia.data.labels import class_name, columns_of, label_column, names_of
+from mia.data.precision import at_common_precision
+from mia.models.foreign import Answers, answers_in
+from mia.models.outputs import Kind
 
 
 def take_answers(
-    frame: pd.DataFrame, names: list[str], kind: Kind, decimal: columns.DecimalMark, labels: Any
+    frame: pd.DataFrame,
+    names: list[str],
+    kind: Kind,
+    decimal: columns.DecimalMark,
+    labels: Any,
+    is_member: Mask,
 ) -> Answers:
     """The columns leave the frame, as their text takes three times the memory."""
     values = np.empty((len(frame), len(names)))
     for position, name in enumerate(names):
         values[:, position] = columns.outputs_of(frame.pop(name), decimal)
     pa.default_memory_pool().release_unused()
-    return _named_by_columns(as_logits(values, kind), names, labels)
-
-
-def copies_of_outputs(records: Records, logits: np.ndarray) -> list[str]:
-    """Features that are an output in another form, such as the other class's probability or a loss.
-
-    The surrogate would predict the outputs from them exactly, and so find nothing.
-    """
-    step = max(len(records) // _ROWS_COMPARED, 1)
-    sample, probabilities = (
-        records.take(slice(None, None, step)),
-        special.softmax(logits[::step], 1),
-    )
-    own = probabilities[np.arange(len(sample)), sample.labels]
-    outputs = np.c_[
-        own, probabilities.max(1), probabilities.argmax(1), probabilities[:, :_CLASSES_COMPARED]
-    ]
-    ranks = pd.DataFrame(sample.features).select_dtypes("number").rank()
-    with np.errstate(invalid="ignore", divide="ignore"):  # a constant column correlates with none
-        alike = [
-            ranks.corrwith(pd.Series(output).rank()).abs() > _SAME_ORDER for output in outputs.T
-        ]
-    return [name for name in ranks if any(each[name] for each in alike)]
+    answers = answers_in(at_common_precision(values, is_member), kind, names_of(labels))
+    return answers if answers.classes else _named_by_columns(answers.logits, names, labels)
 
 
 def _named_by_columns(logits: np.ndarray, headers: list[str], labels: Any) -> Answers:
@@ -57,7 +38,11 @@ def _named_by_columns(logits: np.ndarray, headers: list[str], labels: Any) -> An
     shared = os.path.commonprefix(headers)  # noqa: RUF071
     prefix = re.sub(r"[^\W_]*$", "", shared).removesuffix("-")
     ends = [class_name(header.removeprefix(prefix).rstrip(")]")) for header in headers]
+    numbers = [re.fullmatch(r"(\D*)(\d+)(\D*)", end) for end in ends]
     names = [] if labels is None or np.ndim(labels) > 1 else label_column(labels)[1]
+    is_series = len({number and (number[1], number[3]) for number in numbers}) == 1
+    if is_series and len(headers) > 1 and not any(at is not None for at in columns_of(names, ends)):
+        ends = [str(int(number[2])) for number in numbers if number] or ends  # as in p0, p1, p10
     if len(headers) == 1:
         matched = [name for name, at in zip(names, columns_of(names, ends), strict=True) if at == 0]
         if matched and len(names) == 2:

@@ -1,23 +1,24 @@
 """What is audited: the records, and the model's answers on them."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from mia import progress
-from mia.arrays import Floats, Ints, Mask
+from mia.arrays import Floats, Mask
+from mia.audits.people import persons_of
+from mia.data import wide
 from mia.data.given import Inputs
+from mia.data.images import are_images
 from mia.data.labels import assumed_classes, class_name, columns_of, label_column
+from mia.data.precision import at_common_precision
 from mia.data.records import Features, Records
 from mia.errors import InputError
 from mia.models.base import with_absent_classes
-from mia.models.foreign import Answers, Cloning, Train, answers_of, refitted
-from mia.models.helpers import with_helpers
+from mia.models.foreign import Answers, answers_of
 from mia.models.outputs import Kind
+from mia.models.refitting import Cloning, Train
 
 _MAX_UNKNOWN = 0.02  # of the records
 
@@ -30,6 +31,13 @@ class Source(NamedTuple):
     kind: Kind = "auto"
     train: Train | None = None
     labels: Inputs | None = None  # as `train` takes them
+    classes: tuple[str, ...] | None = None  # those that the model knows
+    varies: bool = False
+
+    def answers(self, model: Any, inputs: Inputs) -> Answers:
+        """Of a refit, or of the model on altered records."""
+        is_like = model is self.model or isinstance(self.train, Cloning)
+        return answers_of(model, inputs, self.kind, self.classes, None, self.varies or not is_like)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +50,20 @@ class Subject:
     source: Source | None = None
     ids: pd.Series | None = None
     groups: pd.DataFrame | None = None
+    n_shared_ids: int = 0
 
     @classmethod
     def of(
-        cls, features: Features, labels: Any, answers: Answers, is_member: Mask, **more: Any
+        cls,
+        features: Features,
+        labels: Any,
+        answers: Answers,
+        is_member: Mask,
+        *,
+        source: Source | None = None,
+        ids: pd.Series | None = None,
+        groups: pd.DataFrame | None = None,
+        person: pd.Series | None = None,
     ) -> "Subject":
         """Without labels, the model's own prediction stands in for each."""
         n_columns = answers.logits.shape[1]
@@ -60,9 +78,25 @@ class Subject:
         places = zip(names, columns_of(names, classes), strict=True)
         every_class = classes + [name for name, column in places if column is None]
         codes = np.array(columns_of(names, every_class))[codes]
-        records = Records(features, codes, np.arange(len(codes)), tuple(every_class))
+        persons, features = persons_of(person, ids, is_member), _for_attacks(features, is_member)
+        records = Records(
+            features, codes, np.arange(len(codes)), tuple(every_class), person=persons.codes
+        )
+        if source:
+            source = source._replace(classes=tuple(classes), varies=answers.vary)
+            own = getattr(source.model, "classes_", None)
+            if labels is not None and isinstance(source.train, Cloning) and own is not None:
+                # As the model spells them. Rows of other classes are in no shadow.
+                source = source._replace(labels=Inputs(np.take(own, codes, mode="clip")))
         logits = _on_classes(Answers(answers.logits, classes), every_class)
-        return cls(records, logits, is_member, labels is not None, len(classes), **more)
+        more = source, ids, groups, persons.n_shared
+        return cls(records, logits, is_member, labels is not None, len(classes), *more)
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        """The people who are members, and the others."""
+        is_member = self.is_member[self.records.people.first_rows]
+        return int(is_member.sum()), int((~is_member).sum())
 
     def check_labels(self, of_members: bool) -> None:
         """Only a few records can have a class that the model never met, and no member can."""
@@ -78,64 +112,25 @@ class Subject:
                 "knows them."
             )
 
-    def answered_by(self, model: Any, inputs: Inputs) -> Floats:
+    def on_classes(self, answers: Answers) -> Floats:
         """A model's logits, in the columns of these records' classes."""
-        assert self.source
-        return _on_classes(answers_of(model, inputs, self.source.kind), list(self.records.classes))
+        return _on_classes(answers, list(self.records.classes))
 
 
-@dataclass(frozen=True, eq=False)
-class Answered:
-    """A model as attacks query it. It has answered on every record, and is asked only for views."""
-
-    subject: Subject
-    rows: Ints  # in the subject, by the ids that the attacks see
-    answers: Floats
-    model: Any = None
-
-    def logits(self, records: Records) -> Floats:
-        rows, source = self.rows[records.ids], self.subject.source
-        if source and source.inputs.is_images:
-            pixels = np.asarray(records.features)
-            if not np.array_equal(pixels, np.asarray(self.subject.records.features)[rows]):
-                return self.subject.answered_by(self.model, source.inputs.of_pixels(pixels))
-        return self.answers.take(rows, axis=0)
-
-
-@dataclass(frozen=True, eq=False)
-class Refit:
-    """The user's recipe as a learner."""
-
-    subject: Subject
-    rows: Ints
-
-    def fit(self, records: Records, seed: int) -> Answered:
-        return self.fit_each([records], [seed], lambda _: None)[0]
-
-    def fit_each(
-        self, datasets: Iterable[Records], seeds: Sequence[int], advance: progress.Advance
-    ) -> list[Answered]:
-        source = self.subject.source
-        assert source
-        assert source.train
-        assert source.labels
-        fit = partial(refitted, source.train, source.inputs, source.labels, source.kind)
-        tasks = [(self.rows[each.ids], seed) for each, seed in zip(datasets, seeds, strict=True)]
-        if isinstance(source.train, Cloning) and source.train.can_share_cores:
-            outcomes = with_helpers(fit, tasks, source.model, advance)
-        else:
-            outcomes = []
-            for task in tasks:
-                outcomes.append(fit(task))
-                self._answered(*outcomes[-1])  # a fault shows at the first
-                advance(1)
-        return [self._answered(*outcome) for outcome in outcomes]
-
-    def _answered(self, answers: Answers, model: Any) -> Answered:
-        logits = _on_classes(answers, list(self.subject.records.classes))
-        if np.array_equal(logits, self.subject.logits):
-            raise InputError("refitting gave the same model again")
-        return Answered(self.subject, self.rows, logits, model)
+def _for_attacks(features: Features, is_member: Mask) -> Features:
+    """In one precision on both sides, and in no more columns than the attacks can afford."""
+    if are_images(features):
+        return features
+    if not isinstance(features, pd.DataFrame):
+        features = at_common_precision(np.asarray(features, np.float32), is_member)
+        return wide.narrowed(features) if wide.is_wide(features) else features
+    numbers = features.select_dtypes("number").astype(np.float32).reset_index(drop=True)
+    numbers[:] = at_common_precision(numbers.to_numpy(), is_member)
+    if wide.is_wide(numbers):
+        numbers = wide.narrowed(numbers.to_numpy(), numbers.columns)
+    text = features.select_dtypes(exclude="number").reset_index(drop=True)
+    table = pd.concat([numbers, text], axis=1)
+    return table[features.columns] if table.shape == features.shape else table
 
 
 def _on_classes(answers: Answers, classes: list[str]) -> Floats:

@@ -26,8 +26,8 @@ def run(context: typer.Context) -> None:
     main()
 
 
-app.command()(audits.audit)
-app.command()(audits.infer)
+app.command(cls=audits.Command)(audits.audit)
+app.command(cls=audits.Command)(audits.infer)
 app.command()(runs.compare)
 app.add_typer(cache.app, name="cache")
 app.add_typer(runs.wandb, name="wandb")

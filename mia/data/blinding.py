@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mia.arrays import Ints
+from mia.data.images import ImageFiles
 from mia.data.records import Records
 from mia.data.split import CANDIDATE_ROLES, Split
 from mia.seeds import derive_rng
@@ -35,35 +36,46 @@ class Blinded:
     held_out: Records
     roles: Ints  # of each candidate, as an index into CANDIDATE_ROLES
     record_ids: Ints  # of each candidate in the dataset
-    lots: Ints  # a random order of the candidates, in which they are dealt into folds
+    lots: Ints  # a random order of the candidates' people, in which they are dealt into folds
+    files: np.ndarray | None  # of each candidate, if it is an image file
 
     @classmethod
     def of(cls, split: Split, seed: int) -> "Blinded":
         rng = derive_rng(seed, "blinding")
         parts = [split[role] for role in CANDIDATE_ROLES]
         roles = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
-        order = rng.permutation(len(roles))
-        candidates = Records.concatenate(parts).take(order)
-        public = _renumbered(split.public.take(rng.permutation(len(split.public))), len(order))
+        candidates = Records.concatenate(parts)
+        candidates = candidates.take(order := candidates.people.shuffled_rows(rng))
+        public = split.public.take(split.public.people.shuffled_rows(rng))
+        record_ids, files = candidates.ids, None
+        if isinstance(candidates.features, ImageFiles):
+            files, (candidates, public) = candidates.features.names, _anonymous(candidates, public)
+        candidates, public = _renumbered(candidates, 0), _renumbered(public, len(order))
         n_held_out = max(round(HELD_OUT_SHARE * len(public)), 1)
         return cls(
-            _renumbered(candidates, 0),
+            candidates,
             public.take(slice(n_held_out, None)),
             public.take(slice(n_held_out)),
             roles[order],
-            candidates.ids,
-            rng.permutation(len(order)),
+            record_ids,
+            rng.permutation(len(candidates.people)),
+            files,
         )
 
     @cached_property
     def key(self) -> Roles:
-        """Without calibration records, each role is dealt into folds for cross-fitting."""
-        member, nonmember, calibration = (self.roles == role for role in range(3))
+        """Of each person. Without calibration records, each role is dealt into folds."""
+        roles = self.roles[self.candidates.people.first_rows]
+        member, nonmember, calibration = (roles == role for role in range(3))
         if calibration.any():
             return Roles(member, nonmember, calibration, np.zeros(len(member), np.int8))
         folds, drawn = np.zeros(len(member), np.int8), member[self.lots]
         folds[self.lots] = np.where(drawn, drawn.cumsum(), (~drawn).cumsum()) % N_FOLDS
         return Roles(member, nonmember, nonmember, folds, N_FOLDS)
+
+    @cached_property
+    def row_key(self) -> Roles:
+        return self.key.take(self.candidates.people.of_row)
 
     def rounds(self) -> Iterator[Round]:
         """One per fold, in which the other folds' non-members are the public records.
@@ -75,7 +87,7 @@ class Blinded:
             yield Round(self.candidates, self.public, self.held_out)
             return
         for fold in range(self.key.n_folds):
-            is_public = self.key.nonmember & (self.key.folds != fold)
+            is_public = self.row_key.nonmember & (self.row_key.folds != fold)
             candidates, public = (
                 self.candidates.take(np.flatnonzero(side)) for side in (~is_public, is_public)
             )
@@ -89,4 +101,13 @@ class Blinded:
 
 def _renumbered(records: Records, start: int) -> Records:
     """Ids may follow roles, as in a file that lists its members first."""
-    return dataclasses.replace(records, ids=start + np.arange(len(records)))
+    people = records.people
+    person = None if records.person is None else start + people.first_rows[people.of_row]
+    return dataclasses.replace(records, ids=start + np.arange(len(records)), person=person)
+
+
+def _anonymous(candidates: Records, public: Records) -> list[Records]:
+    both = Records.concatenate([candidates, public])
+    assert isinstance(both.features, ImageFiles)
+    both = dataclasses.replace(both, features=both.features.anonymous())
+    return [both.take(slice(len(candidates))), both.take(slice(len(candidates), None))]

@@ -25,8 +25,10 @@ class _Layout(NamedTuple):
     header_end: int  # lines up to and including the header
 
 
-def read_cells(path: Path, encoding: str, origin: Path | None = None) -> pd.DataFrame:
-    """The cells under the header as trimmed text, without empty rows and unnamed filler columns.
+def read_cells(
+    path: Path, encoding: str, origin: Path | None = None, trim: bool = True
+) -> pd.DataFrame:
+    """The cells under the header as text, without empty rows and unnamed filler columns.
 
     Errors name `origin`, if the text was converted from that file.
     """
@@ -42,9 +44,13 @@ def read_cells(path: Path, encoding: str, origin: Path | None = None) -> pd.Data
             f"{path} is not {encoding} text. Save it as 'CSV UTF-8', or name its encoding, as in "
             "dataset.encoding=cp1252 or dataset.encoding=utf-16."
         ) from error
-    for position in cells:  # one at a time, to hold one copy of the text
-        cells[position] = cells[position].str.strip()
-    if not (filled := (cells != "").any(axis=1)).all():
+    filled = pd.Series(False, cells.index)
+    for position, name in enumerate(layout.header):  # one at a time, to hold one copy of the text
+        trimmed = cells[position].str.strip()
+        filled |= trimmed != ""
+        if trim or not name:
+            cells[position] = trimmed
+    if not filled.all():
         cells = cells[filled].reset_index(drop=True)
     for position, name in enumerate(layout.header):
         is_row_index = position == 0 and not name and cells[0].is_unique

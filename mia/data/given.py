@@ -1,7 +1,7 @@
 """Records as a user holds them: kept as their model takes them, and read as features."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -10,11 +10,10 @@ import pandas as pd
 from scipy import sparse
 
 from mia.arrays import Ints
-from mia.data import columns
+from mia.data import columns, wide
 from mia.data.records import Features
 from mia.errors import InputError
 
-_MAX_DENSE_CELLS = 1 << 27
 _MIN_SIDE = 8  # of an image
 
 
@@ -27,6 +26,8 @@ def comes_from(thing: object, library: str) -> bool:
 class Inputs:
     values: Any  # an array, a frame, a series or a sparse matrix
     restore: Callable[[Any], Any] = lambda batch: batch  # to the type that was given
+    # The loader's, if it pads: larger batches are padded further, which may change the answers.
+    batch_size: int | None = field(default=None, kw_only=True)
 
     @classmethod
     def of(cls, given: Any) -> "Inputs":
@@ -59,6 +60,9 @@ class Inputs:
 
     @property
     def width(self) -> int:
+        """The cells that a record takes."""
+        if sparse.issparse(self.values):
+            return self.values.nnz // len(self) + 1
         return max(int(np.prod(self.values.shape[1:])), 1)
 
     def batch(self, rows: Ints) -> Any:
@@ -103,7 +107,7 @@ class Inputs:
         return Inputs(join([first, second]), self.restore)
 
     def features(self) -> Features:
-        """For the attacks. Free text and huge sparse matrices give none."""
+        """For the attacks. Free text gives none."""
         values = self.values
         if self.is_images:
             low, span = self._range
@@ -111,19 +115,50 @@ class Inputs:
             for image, target in zip(self._channels_last(values), pixels, strict=True):
                 target[...] = np.rint((image - low) * (255 / span))
             return pixels
+        if values.ndim == 1 and isinstance(np.asarray(values)[0], dict):
+            values = _from_dicts(list(values))
         if sparse.issparse(values):
-            values = values.toarray() if len(self) * self.width <= _MAX_DENSE_CELLS else None
-        if values is None or (values.ndim == 1 and not pd.api.types.is_numeric_dtype(values)):
+            if wide.is_wide(values):
+                return wide.narrowed(values)
+            values = values.astype(np.float32).toarray()
+        if values.ndim == 1 and not pd.api.types.is_numeric_dtype(values):
             return np.zeros((len(self), 0), np.float32)
         if not isinstance(values, pd.DataFrame):
             values = np.asarray(values).reshape(len(self), -1)
             if values.dtype.kind in "biuf":
-                return np.where(np.abs(values) < np.finfo(np.float32).max, values, np.nan).astype(
-                    np.float32
-                )
+                finite = np.abs(values) <= np.finfo(np.float32).max
+                return np.where(finite, values, np.nan).astype(np.float32)
         frame = pd.DataFrame(values).reset_index(drop=True)
         return pd.DataFrame(
             {str(name): _feature(column) for name, column in frame.items()}, frame.index
+        )
+
+    def altered(self, rows: Ints, before: Features, after: Features) -> "Inputs":
+        """These records, with the changes that an attack has made to their features."""
+        if self.is_images:
+            return self.of_pixels(np.asarray(after))
+        old, new = pd.DataFrame(before), pd.DataFrame(after)
+        if (
+            isinstance(self.values, np.ndarray)
+            and self.values.size
+            and isinstance(before, np.ndarray)
+        ):
+            values = self.values[rows].reshape(old.shape)
+            values = values.astype(np.result_type(values, np.float32))
+            values = np.where(old == new, values, new).reshape(-1, *self.values.shape[1:])
+            return Inputs(values, self.restore)
+        changed = [name for name in old if not old[name].equals(new[name])]
+        if isinstance(self.values, pd.DataFrame):
+            frame = self.values.iloc[rows].copy()
+            numeric = {str(name): name for name in frame.select_dtypes("number")}
+            if all(name in numeric for name in changed):
+                for name in changed:
+                    same = (old[name] == new[name]).to_numpy()
+                    frame[numeric[name]] = np.where(same, frame[numeric[name]], new[name])
+                return Inputs(frame, self.restore)
+        raise InputError(
+            "The attack altered records in a way that the model cannot be asked about. In an "
+            "audit, only images and the numbers of an array or a DataFrame can be altered."
         )
 
     @property
@@ -156,6 +191,16 @@ class Inputs:
             return np.zeros(1, np.float32), np.full(1, 255, np.float32)
         low, high = (end(images, axis=(0, 1, 2)).astype(np.float32) for end in (np.min, np.max))
         return low, np.where(high > low, high - low, np.float32(1))
+
+
+def _from_dicts(records: list[dict[Any, Any]]) -> Any:
+    """A table, or where the keys are as many as words, a sparse matrix."""
+    from sklearn.feature_extraction import DictVectorizer
+
+    if len(set().union(*records)) <= wide.MAX_COLUMNS:
+        return pd.json_normalize(records)
+    named = ({str(key): value for key, value in record.items()} for record in records)
+    return DictVectorizer(dtype=np.float32).fit_transform(named)
 
 
 def _feature(column: pd.Series) -> pd.Series:

@@ -1,9 +1,11 @@
-"""Named groups of records, such as each sex and each race."""
+"""Named groups of records, such as each sex and each race, and the rows of each person."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import pandas as pd
 
+from mia.arrays import Ints
 from mia.data.columns import find_columns, tidy_text
 from mia.data.records import Records
 from mia.errors import InputError
@@ -29,7 +31,33 @@ def groups_in(records: Records, names: Sequence[str]) -> pd.DataFrame | None:
     """Indexed by the records' ids."""
     if not names:
         return None
+    table = _table_of(records, "Groups are columns")
+    return groups_of(table[find_columns(table, names, "The dataset")]).set_axis(records.ids)
+
+
+def person_codes(names: pd.Series) -> Ints:
+    """One number for each person. Padding does not count."""
+    text = names.astype(object).convert_dtypes().astype("str").str.strip()
+    codes, _ = pd.factorize(text.mask(text == ""))
+    if (missing := codes < 0).any():
+        raise InputError(
+            f"The person is missing for {missing.sum():,} records, first for record "
+            f"{missing.argmax() + 1:,}. Fill it in, or remove those records."
+        )
+    return codes
+
+
+def by_person(records: Records, name: str | None) -> Records:
+    """The column of that name says whose each row is, and is no longer a feature."""
+    if name is None:
+        return records
+    table = _table_of(records, "The person is a column")
+    [column] = find_columns(table, [name], "The dataset")
+    features, person = table.drop(columns=column), person_codes(table[column])
+    return dataclasses.replace(records, features=features, person=person)
+
+
+def _table_of(records: Records, what: str) -> pd.DataFrame:
     if not isinstance(records.features, pd.DataFrame):
-        raise InputError("Groups are columns of a table, and this dataset has no named columns.")
-    found = find_columns(records.features, names, "The dataset")
-    return groups_of(records.features[found]).set_axis(records.ids)
+        raise InputError(f"{what} of a table, and this dataset has no named columns.")
+    return records.features

@@ -2,11 +2,12 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from mia.cores import usable_cores
 from mia.data import decoding
 from mia.data.distortions import Distortion
 from mia.errors import InputError
+from mia.sealing import Sealed
 
 
 class View(NamedTuple):
@@ -45,11 +47,12 @@ class ImageFiles:
     size: int  # the side in pixels, for a model that does not bring its own
     inspected: Ints | None = None  # the files' hashes, if they are known
     view: View | Distortion = VIEWS[0]
+    look_up: Callable[[Ints], np.ndarray] | None = None  # the paths, where `names` are numbers
 
     @classmethod
     def concatenate(cls, parts: Sequence["ImageFiles"]) -> "ImageFiles":
         first = parts[0]
-        if len({(part.root, part.size, part.view) for part in parts}) > 1:
+        if len({(part.root, part.size, part.view, part.look_up) for part in parts}) > 1:
             raise InputError("Image files can be joined only if they come from one dataset.")
         known = [part.inspected for part in parts if part.inspected is not None]
         return dataclasses.replace(
@@ -65,21 +68,34 @@ class ImageFiles:
         inspected = None if self.inspected is None else self.inspected[rows]
         return dataclasses.replace(self, names=self.names[rows], inspected=inspected)
 
+    def anonymous(self) -> "ImageFiles":
+        """With numbers for names, as a path such as train/... gives the role away."""
+        look_up: Any = Sealed(partial(np.take, self._paths()))
+        return dataclasses.replace(self, names=np.arange(len(self)), look_up=look_up)
+
     @property
     def files(self) -> list[Path]:
-        return [self.root / os.fsdecode(name) for name in self.names]
+        if self.look_up:
+            raise InputError("These images' paths would show who is a member. Use pixels().")
+        return self._files()
+
+    def _paths(self) -> np.ndarray:
+        return self.look_up(self.names) if self.look_up else self.names
+
+    def _files(self) -> list[Path]:
+        return [self.root / os.fsdecode(name) for name in self._paths()]
 
     @property
     def hashes(self) -> Ints:
         if self.inspected is not None:
             return self.inspected
-        return np.array([decoding.inspect(file) for file in self.files], np.int64)
+        return np.array([decoding.inspect(file) for file in self._files()], np.int64)
 
     def pixels(self, side: int | None = None, threads: int | None = None) -> np.ndarray:
         """(images, side, side, 3) in uint8. Take a batch first: this decodes them all."""
         side = side or self.size
         pixels = np.empty((len(self), side, side, 3), np.uint8)
-        files, threads = self.files, threads or usable_cores()
+        files, threads = self._files(), threads or usable_cores()
 
         def decode_share(first: int) -> None:
             for row in range(first, len(files), threads):

@@ -35,6 +35,10 @@ def label_column(labels: Any) -> tuple[Ints, list[str]]:
     return codes, names
 
 
+def names_of(labels: Any) -> list[str] | None:
+    return None if labels is None else label_column(labels)[1]
+
+
 def class_name(value: Any) -> str:
     """1, 1.0, '1' and True are one class."""
     text = str(value).strip()

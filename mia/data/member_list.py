@@ -26,8 +26,10 @@ class ListedSplit(Splitter):
 
     def deal(self, records: Records, rng: np.random.Generator) -> list[Ints]:
         n_train = training_size(records)
-        members = np.arange(n_train) if self.members == "train" else _read(self.members, records)
-        others = np.setdiff1d(np.arange(len(records)), members)
+        members: Ints = np.arange(n_train)
+        if self.members != "train":
+            members = _people_of(_read(self.members, records), records)
+        others = np.setdiff1d(np.arange(len(records.people)), members)
         train, test = others[others < n_train], others[others >= n_train]
         use_test = self.nonmembers == "test" or (
             self.nonmembers == "auto" and len(train) < 3 * MIN_RECORDS_PER_ROLE and len(test) > 0
@@ -39,6 +41,16 @@ class ListedSplit(Splitter):
         if role == "member":
             return "List more of them in split.members."
         return "Add records that the target was not trained on, or check split.nonmembers."
+
+
+def _people_of(rows: Ints, records: Records) -> Ints:
+    people = np.unique(records.people.of_row[rows])
+    if len(left_out := np.setdiff1d(records.people.rows_of(people), rows)):
+        raise InputError(
+            f"split.members lacks row {left_out[0]:,}, though it lists another of that person. "
+            "List all of a member's rows, or remove the others from the table."
+        )
+    return people
 
 
 def _read(file: Path, records: Records) -> Ints:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias, runtime_checkable
@@ -14,6 +14,7 @@ from mia.arrays import Ints
 from mia.data.distortions import Distortion
 from mia.data.images import ImageFiles, View, are_images, viewed
 from mia.errors import InputError
+from mia.stats.people import People
 
 # A matrix of numbers, or a frame whose columns hold numbers or pandas categories.
 Table: TypeAlias = np.ndarray | pd.DataFrame
@@ -26,6 +27,7 @@ class Records:
     labels: Ints  # indices into `classes`
     ids: Ints  # stay with their rows through `take`
     classes: tuple[str, ...]  # those of the whole dataset, present here or not
+    person: Ints | None = field(default=None, kw_only=True)  # where people have several rows
 
     @classmethod
     def from_labels(cls, features: Features, labels: Any) -> "Records":
@@ -39,11 +41,13 @@ class Records:
 
     @classmethod
     def concatenate(cls, parts: Sequence["Records"]) -> "Records":
+        persons = [part.person for part in parts if part.person is not None]
         return Records(
             _concatenated([part.features for part in parts]),
             np.concatenate([part.labels for part in parts]),
             np.concatenate([part.ids for part in parts]),
             parts[0].classes,
+            person=np.concatenate(persons) if len(persons) == len(parts) else None,
         )
 
     def __len__(self) -> int:
@@ -54,19 +58,25 @@ class Records:
         """Saved predictions may come without any."""
         return isinstance(self.features, ImageFiles) or self.features.shape[1] > 0
 
+    @cached_property
+    def people(self) -> People:
+        return People.of(self.person, len(self))
+
     def take(self, rows: Ints | slice) -> "Records":
         if isinstance(self.features, pd.DataFrame):
             # The old index would tell an attack where each row came from.
             features = self.features.iloc[rows].reset_index(drop=True)
         else:
             features = self.features[rows]
-        return Records(features, self.labels[rows], self.ids[rows], self.classes)
+        person = None if self.person is None else self.person[rows]
+        return Records(features, self.labels[rows], self.ids[rows], self.classes, person=person)
 
     def viewed(self, view: View | Distortion) -> "Records":
         """The same images, mirrored, shifted or distorted."""
         if view == View():
             return self
-        return Records(viewed(self.features, view), self.labels, self.ids, self.classes)
+        features = viewed(self.features, view)
+        return Records(features, self.labels, self.ids, self.classes, person=self.person)
 
     @cached_property
     def fingerprint(self) -> str:

@@ -42,18 +42,19 @@ class Splitter(ABC):
 
     @abstractmethod
     def deal(self, records: Records, rng: np.random.Generator) -> list[Ints]:
-        """The rows of each role, in random order."""
+        """The people of each role, in random order. Most often each row is a person."""
 
     def remedy(self, role: str) -> str:
         return "Use more data."
 
     def apply(self, records: Records, seed: int, with_defender: bool = False) -> Split:
-        parts = self.deal(records, derive_rng(seed, "split"))
+        parts, people = self.deal(records, derive_rng(seed, "split")), records.people
         total = sum(map(len, parts))
-        _check_sizes(parts, len(records), [self.remedy(role) for role in ROLES])
+        unit = "records" if records.person is None else "people"
+        _check_sizes(parts, f"{len(people):,} {unit}", [self.remedy(role) for role in ROLES])
         if self.subset and self.subset < total:
             parts = [rows[: len(rows) * self.subset // total] for rows in parts]
-            _check_sizes(parts, self.subset, ["Raise split.subset."] * len(ROLES))
+            _check_sizes(parts, f"{self.subset:,} {unit}", ["Raise split.subset."] * len(ROLES))
         defender = None
         if with_defender:  # from the public records, so that the candidates are as without it
             count = min(_count(self.defender, len(parts[-1])), len(parts[0]))
@@ -62,8 +63,8 @@ class Splitter(ABC):
                     f"The defense takes {count} of the {len(parts[-1])} public records, and each "
                     f"side needs {MIN_RECORDS_PER_ROLE}. Use more data or change split.defender."
                 )
-            defender, parts[-1] = records.take(parts[-1][:count]), parts[-1][count:]
-        member, nonmember, calibration, public = map(records.take, parts)
+            defender, parts[-1] = records.take(people.rows_of(parts[-1][:count])), parts[-1][count:]
+        member, nonmember, calibration, public = map(records.take, map(people.rows_of, parts))
         in_test_set = np.concatenate(parts[:2]) >= training_size(records)
         shifted = isinstance(records, Collection) and records.sets_may_differ and in_test_set.any()
         is_random = isinstance(self, RandomSplit | MemGuardSplit)
@@ -108,7 +109,7 @@ class OfficialSplit(Splitter):
 
     def deal(self, records: Records, rng: np.random.Generator) -> list[Ints]:
         n = training_size(records)
-        if n == len(records):
+        if n == len(records.people):
             raise InputError(
                 "split=official needs a test set (for images, in class folders), and this "
                 "dataset has none. Use split=half or split=random."
@@ -140,17 +141,17 @@ class MemGuardSplit(Splitter):
 
 
 def training_size(records: Records) -> int:
-    return records.n_train if isinstance(records, Collection) else len(records)
+    return records.n_train if isinstance(records, Collection) else len(records.people)
 
 
 def _count(share: float, n: int) -> int:
     return int(round(share * n, 6))
 
 
-def _check_sizes(parts: list[Ints], n: int, remedies: list[str]) -> None:
+def _check_sizes(parts: list[Ints], total: str, remedies: list[str]) -> None:
     for role, rows, remedy in zip(ROLES, parts, remedies, strict=True):
         if len(rows) < MIN_RECORDS_PER_ROLE:
             raise InputError(
-                f"Of {n:,} records, {len(rows)} fall to the role '{role}', which needs "
+                f"Of {total}, {len(rows)} fall to the role '{role}', which needs "
                 f"{MIN_RECORDS_PER_ROLE}. {remedy}"
             )

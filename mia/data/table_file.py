@@ -45,12 +45,13 @@ class TableFile:
         """Whether the file records its columns' types. If not, `read` gives text."""
         return self.path.suffix.lower() in _PARQUET + _ARRAYS
 
-    def read(self) -> pd.DataFrame:
+    def read(self, trim: bool = True) -> pd.DataFrame:
+        """`trim` takes the spaces from around a text file's cells."""
         if not self.path.exists():
             raise InputError(f"There is no file {self.path.absolute()}. Check the path.")
         try:
             self._check_size()
-            frame = self._parse()
+            frame = self._parse(trim)
         except (*DAMAGE, pa.ArrowException) as error:
             raise InputError(f"Cannot read {self.path} as a table: {first_line(error)}") from error
         if frame.empty:
@@ -90,17 +91,17 @@ class TableFile:
                 f"{limit / 1e9:g} GB. Save a random sample of its rows."
             )
 
-    def _parse(self) -> pd.DataFrame:
+    def _parse(self, trim: bool) -> pd.DataFrame:
         suffix = self.path.suffix.lower()
         if suffix in _PARQUET:
             return read_parquet(self.path).reset_index(drop=True)
         if suffix in _ARRAYS:
             return _read_arrays(self.path)
         if suffix not in _WORKBOOKS:
-            return read_cells(self.path, self.encoding)
+            return read_cells(self.path, self.encoding, trim=trim)
         with tempfile.TemporaryDirectory() as folder:  # as text, to find its header in one way
             self._sheet().to_csv(text := Path(folder) / "sheet.csv", header=False, index=False)
-            return read_cells(text, "utf-8", self.path)
+            return read_cells(text, "utf-8", self.path, trim)
 
     def _sheet(self) -> pd.DataFrame:
         from python_calamine import CalamineError
@@ -151,5 +152,6 @@ def _read_arrays(path: Path) -> pd.DataFrame:
 def _header_is_data(cells: pd.DataFrame) -> bool:
     """It mixes numbers with text, and most of its names recur in their own columns."""
     is_number = pd.to_numeric(cells.columns, errors="coerce").notna()
-    recurs = (cells.head(_ROWS_SAMPLED).to_numpy() == cells.columns.to_numpy()).any(axis=0)
+    head = cells.head(_ROWS_SAMPLED).map(str.strip)
+    recurs = (head.to_numpy() == cells.columns.to_numpy()).any(axis=0)
     return bool(is_number.any() and recurs[~is_number].any() and recurs.mean() > 0.5)

@@ -21,4 +21,10 @@ class DpSgd(Privacy):
                 f"defense=dp_sgd needs a network to train, which this {type(learner).__name__} is "
                 "not. Choose mlp or an image network, without weights, as target and shadow."
             )
+        ways = (getattr(learner, name, learner.fit) for name in ("fit", "fit_stack"))
+        if not all(way.__module__.startswith("mia.") for way in ways):
+            raise InputError(
+                f"defense=dp_sgd has a training loop of its own, which would skip the `fit` of "
+                f"{type(learner).__name__}. Choose a network that mia trains."
+            )
         return PrivateLearner.of(learner, self, reference)

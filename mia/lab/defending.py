@@ -14,7 +14,7 @@ from mia.data.records import Records
 from mia.lab.handles import LabModel, Method
 from mia.lab.lab import Job, Lab
 from mia.lab.shadows import Shadows
-from mia.models.base import Curves, StackLearner
+from mia.models.base import Curves, trains_stacks
 from mia.models.batches import in_batches
 from mia.models.defense import Denoiser, LearningDefense, OutputDefense
 from mia.models.outputs import FLOOR, logits_of
@@ -114,7 +114,7 @@ def _learn(
         return Job(f"defense of {ward.name}", fingerprint, partial(examples, ward), seed)
 
     learner, width, fitted = defense.learner, 1, []
-    if stacked and isinstance(learner, StackLearner):
+    if stacked and trains_stacks(learner):
         width = learner.stack_size(first := examples(wards[0]), len(first))
     with progress.task("Preparing the defense", len(wards)) as advance:
         for start in range(0, len(wards), width):

@@ -25,7 +25,7 @@ from mia.lab.identity import identity_of
 from mia.lab.inspection import inspected
 from mia.lab.ledger import Ledger
 from mia.models import search
-from mia.models.base import Learner, Resumable, SharingLearner, StackLearner, is_trained
+from mia.models.base import Learner, Resumable, SharingLearner, is_trained, trains_stacks
 from mia.models.batches import in_batches
 from mia.models.regression import (
     FittedRegressor,
@@ -101,7 +101,7 @@ class Lab:
         """The models of the first `keep` jobs. The others only fill the learner's stack."""
 
         def train(options: Options) -> Sequence[Any]:
-            if len(jobs) > 1 and isinstance(learner, StackLearner):
+            if len(jobs) > 1 and trains_stacks(learner):
                 datasets, seeds = [job.records() for job in jobs], [job.seed for job in jobs]
                 return learner.fit_stack(datasets, seeds)[:keep]
             return [learner.fit(job.records(), job.seed, **options) for job in jobs[:keep]]

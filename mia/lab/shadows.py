@@ -12,10 +12,11 @@ from mia.data.records import Records, digest
 from mia.lab.handles import LabModel, Signal, signal_of
 from mia.lab.lab import Job, Lab
 from mia.lab.sharing import shared_out
-from mia.models.base import Learner, SharingLearner, StackLearner
+from mia.models.base import Learner, SharingLearner, trains_stacks
 from mia.seeds import derive_rng, derive_seed
 
 SIZE_TOLERANCE = 0.05  # shadows this close to the target's size count as matching it
+MAX_GROUP = 64  # shadows; a count is not rounded up to a larger group
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,10 @@ class ShadowPlan:
         # Where the pool does not divide evenly, the last shadow wraps around to the first rows.
         return np.sort(np.resize(order, (self.group_size, self.shadow_size))[place])
 
+    def rounded(self, count: int) -> int:
+        """How many shadows are trained where `count` are asked for."""
+        return count
+
     def job(self, index: int) -> Job:
         rows = self.rows(index)
         return Job(
@@ -61,6 +66,62 @@ class ShadowPlan:
             partial(self.pool.take, rows),
             derive_seed(self.seed, "model", index),
         )
+
+
+@dataclass(frozen=True)
+class MatchedPlan(ShadowPlan):
+    """Shadows of the target's size whatever its share of the pool, which take whole people.
+
+    In each group every record is in some shadow and out of some other. Where the target has most
+    of the pool, as after an 80/20 split, each shadow of a group leaves out another part.
+    """
+
+    stacked: bool = False  # the sizes may differ a little
+
+    @cached_property
+    def pool(self) -> Records:
+        shortfall = max(2 * self.target_size - len(self.candidates), 0)
+        return Records.concatenate([self.candidates, self.public.take(slice(shortfall))])
+
+    @property
+    def leaves_out(self) -> bool:
+        return 2 * self.target_size > len(self.pool)
+
+    @property
+    def group_size(self) -> int:
+        n, size = len(self.pool), self.target_size
+        part = n - size * (1 - SIZE_TOLERANCE) if self.leaves_out else size * (1 + SIZE_TOLERANCE)
+        return max(2, math.ceil(n / part))
+
+    @property
+    def shadow_size(self) -> int:
+        n = len(self.pool)
+        return n - self._part_size if self.leaves_out else self._part_size
+
+    @property
+    def _part_size(self) -> int:
+        n, size = len(self.pool), self.target_size
+        return n // 2 if self.group_size == 2 else max(n // self.group_size, min(size, n - size))
+
+    def rows(self, index: int) -> Ints:
+        (group, place), n, people = divmod(index, self.group_size), len(self.pool), self.pool.people
+        order = derive_rng(self.seed, "group", group).permutation(len(people))
+        position = np.empty(len(people), np.int64)
+        position[order] = people.sizes[order].cumsum() - people.sizes[order]
+        start, end = (n * each // self.group_size for each in (place, place + 1))
+        in_part = (position - start) % n < max(end - start, self._part_size)
+        return np.flatnonzero(in_part[people.of_row] != self.leaves_out)
+
+    def rounded(self, count: int) -> int:
+        return count + -count % self.group_size if self.group_size <= MAX_GROUP else count
+
+
+def with_all_for_none(included: Mask, axis: int = 0) -> Mask:
+    """All shadows for a record that has none on this side, which then tells nothing about it.
+
+    A pair of shadows shares one record of a pool whose size is odd.
+    """
+    return included | ~included.any(axis=axis, keepdims=True)
 
 
 @dataclass(frozen=True)
@@ -92,7 +153,7 @@ def train_shadows(lab: Lab, learner: Learner, plan: ShadowPlan, count: int) -> S
     # Always whole stacks of the same shadows. The rounding of a stacked product depends on the
     # stack's shape, and a shadow must not depend on how many were asked for.
     width = 1
-    if plan.stacked and isinstance(learner, StackLearner):
+    if plan.stacked and trains_stacks(learner):
         width = learner.stack_size(plan.pool, plan.shadow_size)
 
     def stack(start: int) -> list[LabModel]:

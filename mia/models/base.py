@@ -47,6 +47,13 @@ class StackLearner(Protocol):
     def fit_stack(self, datasets: Sequence[Records], seeds: Sequence[int]) -> Sequence[Model]: ...
 
 
+def trains_stacks(learner: object) -> TypeGuard[StackLearner]:
+    """Not if a subclass has a `fit` of its own, which the inherited `fit_stack` would skip."""
+    owners = (vars(kind) for kind in type(learner).__mro__)
+    nearest = next((own for own in owners if "fit" in own or "fit_stack" in own), {"fit_stack"})
+    return isinstance(learner, StackLearner) and "fit_stack" in nearest
+
+
 @runtime_checkable
 class SharingLearner(Protocol):
     """A learner of models that are never cached, which spreads several fits over the cores."""

@@ -44,6 +44,16 @@ class Encoder:
     def width(self) -> int:
         return len(self.centre) + len(self.flagged) + sum(map(len, self.categories))
 
+    def sources(self, features: Features) -> list[str]:
+        """For each encoded column, the name of the column that it comes from."""
+        if not isinstance(features, pd.DataFrame):
+            names = [f"{position} (counting from 0)" for position in range(len(self.centre))]
+            return names + [names[position] for position in self.flagged]
+        numbers = [f"'{name}'" for name in features.select_dtypes(exclude="category")]
+        text = zip(features.select_dtypes("category"), self.categories, strict=True)
+        one_hot = [f"'{name}'" for name, known in text for _ in known]
+        return numbers + [numbers[position] for position in self.flagged] + one_hot
+
     def transform(self, features: Features) -> Floats:
         numbers, text = _by_kind(features)
         encoded = np.zeros((len(features), self.width), np.float32)

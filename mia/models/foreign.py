@@ -1,6 +1,5 @@
-"""Query and refit a user's own model, without importing its library or altering it."""
+"""Read a user's own model, without importing its library or altering it."""
 
-import copy
 import json
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -9,15 +8,17 @@ import numpy as np
 from scipy import special
 
 from mia import progress
-from mia.arrays import Floats, Ints
+from mia.arrays import Floats, Mask
 from mia.data.given import Inputs, comes_from
-from mia.errors import InputError, MiaError, first_line
+from mia.data.precision import at_common_precision
+from mia.errors import InputError
 from mia.models.base import with_two_columns
-from mia.models.outputs import Kind, as_logits
+from mia.models.outputs import Kind, as_logits, predicted_classes
+from mia.models.pairwise import one_against_rest
+from mia.models.querying import Predict, answers_vary, ask
 
-Train = Callable[[Any, Any, int], Any]  # inputs, labels and a seed give a fitted model
+REPEATS = 64  # answers that are averaged, where they vary
 
-_CELLS_PER_BATCH, _MAX_BATCH = 1 << 20, 1 << 15
 _MARGINS: dict[str, dict[str, Any]] = {
     "catboost": {"prediction_type": "RawFormulaVal"},
     "lightgbm": {"raw_score": True},
@@ -30,6 +31,7 @@ _NOT_CLASSIFYING = ("multirmse", "multiquantile", "multilogloss", "multicrossent
 class Answers(NamedTuple):
     logits: Floats
     classes: list[Any] | None  # those of the columns, if the model knows them
+    vary: bool = False  # so the logits are a mean
 
     def named(self, classes: Sequence[Any]) -> "Answers":
         if len(classes) != (width := self.logits.shape[1]):
@@ -37,103 +39,78 @@ class Answers(NamedTuple):
                 f"{len(classes)} classes are named, and the outputs stand for {width}. Name each "
                 "once."
             )
-        return Answers(self.logits, list(classes))
+        return self._replace(classes=list(classes))
 
 
-def answers_of(model: Any, inputs: Inputs, kind: Kind = "auto") -> Answers:
+def answers_of(
+    model: Any,
+    inputs: Inputs,
+    kind: Kind = "auto",
+    names: Sequence[str] | None = None,  # the labels of the data, for a model that gives labels
+    is_member: Mask | None = None,
+    may_vary: bool = True,
+) -> Answers:
     """Logits where the model has them, as probabilities round to 1 where members lie."""
     classes = _classes(model)
+    predict, kind = _predictor(model, kind, classes)
+    outputs = ask(predict, inputs)
+    if kind == "auto":
+        kind = getattr(model, "output_kind", kind)  # an ONNX graph's, now that it has answered
+    if is_member is not None:
+        outputs = at_common_precision(outputs, is_member)
+    answers = answers_in(outputs, kind, names)
+    if may_vary and answers_vary(predict, inputs, outputs):
+        answers = _averaged(predict, inputs, kind, answers)
+    elif hasattr(model, "predict_proba") and (margin := _margin(model)):
+        exact: Floats = ask(margin, inputs).astype(np.float64)
+        exact = with_two_columns(exact.reshape(len(exact), -1))
+        if exact.shape == answers.logits.shape and _agree(exact, answers.logits):
+            answers = answers._replace(logits=exact)
+    if answers.classes or not (classes := classes or _classes(model)):
+        return answers
+    if len(classes) not in (1, width := answers.logits.shape[1]):
+        raise InputError(
+            f"The model has {len(classes)} classes but {width} outputs. Give one column per class."
+        )
+    return answers._replace(classes=classes)
+
+
+def answers_in(outputs: np.ndarray, kind: Kind, names: Sequence[str] | None) -> Answers:
+    if as_labels := predicted_classes(outputs, names):
+        return Answers(*as_labels)
+    return Answers(as_logits(outputs, kind), None)
+
+
+def _predictor(model: Any, kind: Kind, classes: list[Any] | None) -> tuple[Predict, Kind]:
     if comes_from(model, "torch"):
         from mia.models.neural.user_modules import predictor
 
-        return Answers(as_logits(_ask(predictor(model), inputs), kind), classes)
-    margin = _margin(model)
+        return predictor(model), kind
     if hasattr(model, "predict_proba"):
-        logits = as_logits(_ask(model.predict_proba, inputs), "probabilities")
-        if margin:
-            exact: Floats = _ask(margin, inputs).astype(np.float64)
-            exact = with_two_columns(exact.reshape(len(exact), -1))
-            if exact.shape == logits.shape and _agree(exact, logits):
-                logits = exact
-    elif margin:
-        logits = as_logits(_ask(margin, inputs), "logits")
-    elif callable(model):
-        logits = as_logits(_ask(model, inputs), kind)
-    elif hasattr(model, "predict") and classes:
-        logits = as_logits(
-            _ask(model.predict, inputs)[:, None] == np.array(classes), "probabilities"
-        )
-    else:
-        raise InputError(
-            f"A {type(model).__name__} cannot be audited. Give a fitted classifier, a torch "
-            "module, or a function from a batch to probabilities or logits."
-        )
-    if classes and len(classes) not in (1, logits.shape[1]):
-        raise InputError(
-            f"The model has {len(classes)} classes but {logits.shape[1]} outputs. Give one column "
-            "per class."
-        )
-    return Answers(logits, classes)
+        return model.predict_proba, "probabilities"
+    if getattr(model, "__name__", None) == "decision_function" and hasattr(model, "__self__"):
+        model = model.__self__
+    if margin := _margin(model):
+        return margin, "logits"
+    if callable(model):
+        return model, kind
+    if hasattr(model, "predict") and classes:
+        return lambda batch: np.reshape(model.predict(batch), (-1, 1)) == classes, "probabilities"
+    raise InputError(
+        f"A {type(model).__name__} cannot be audited. Give a fitted classifier, a torch "
+        "module, or a function from a batch to probabilities or logits."
+    )
 
 
-def trainer_of(model: Any) -> Train | None:
-    """Fits a fresh copy of an estimator. A search is not repeated: its winner is copied."""
-    model = getattr(model, "best_estimator_", model)
-    if not (hasattr(model, "get_params") and hasattr(model, "fit")):
-        return None
-    return Cloning(model)
-
-
-class Cloning:
-    def __init__(self, model: Any) -> None:
-        self._model = model
-
-    def __call__(self, inputs: Any, labels: Any, seed: int) -> Any:
-        from sklearn.base import clone
-
-        if comes_from(self._model, "catboost"):
-            return _fresh_catboost(self._model, seed).fit(inputs, labels)
-        fresh = clone(self._model)
-        seeds = {name: seed for name in fresh.get_params() if name.endswith("random_state")}
-        return fresh.set_params(**seeds).fit(inputs, labels)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A helper needs the recipe alone."""
-        from sklearn.base import clone
-
-        return Cloning, (clone(self._model),)
-
-    @property
-    def can_share_cores(self) -> bool:
-        """Only scikit-learn's own: others may hold a GPU, or start threads that we cannot limit."""
-        from sklearn import get_config
-
-        given = self._model.get_params()
-        parts = [self._model, *(part for part in given.values() if hasattr(part, "fit"))]
-        return (
-            all(type(part).__module__.startswith("sklearn.") for part in parts)
-            and all(value in (None, 1) for name, value in given.items() if name.endswith("n_jobs"))
-            and get_config()["transform_output"] == "default"  # a helper would not have it
-        )
-
-
-def refitted(
-    train: Train, inputs: Inputs, labels: Inputs, kind: Kind, task: tuple[Ints, int]
-) -> tuple[Answers, Any]:
-    """A new model's answers on all inputs and, for views of images, the model."""
-    rows, seed = task
-    model = train(inputs.batch(rows), labels.batch(rows), seed)
-    return answers_of(model, inputs, kind), model if inputs.is_images else None
-
-
-def _fresh_catboost(model: Any, seed: int) -> Any:
-    """It may have learnt its text columns in `fit`, and by default it prints and writes files."""
-    loud = ("verbose", "verbose_eval", "silent", "random_state", "use_best_model", "save_snapshot")
-    given = {name: value for name, value in model.get_params().items() if name not in loud}
-    given |= {"logging_level": "Silent", "allow_writing_files": False, "random_seed": seed}
-    given |= {"cat_features": model.get_cat_feature_indices() or None}
-    given |= {"text_features": model.get_text_feature_indices() or None}
-    return type(model)(**copy.deepcopy(given))
+def _averaged(predict: Predict, inputs: Inputs, kind: Kind, first: Answers) -> Answers:
+    """An attacker would ask again and again too, each time in other batches."""
+    total, rng = np.zeros_like(first.logits), np.random.default_rng(0)
+    with progress.task("Averaging the model's answers, as they vary", REPEATS) as advance:
+        for _ in range(REPEATS):
+            rows = rng.permutation(len(inputs))
+            total[rows] += answers_in(ask(predict, inputs, rows), kind, first.classes).logits
+            advance(1)
+    return Answers(total / REPEATS, first.classes, vary=True)
 
 
 def _classes(model: Any) -> list[Any] | None:
@@ -174,43 +151,28 @@ def _objective(model: Any) -> str | None:
 
 
 def _margin(model: Any) -> Callable[[Any], Any] | None:
-    last = model.steps[-1][1] if hasattr(model, "steps") else model
+    last = _last_step(model)
     for library, options in _MARGINS.items():
         if comes_from(last, library):
             if library == "xgboost" and type(model).__name__ == "Booster":
                 return lambda batch: model.inplace_predict(batch, predict_type="margin")
             return lambda batch, options=options: model.predict(batch, **options)  # type: ignore[misc]
-    return getattr(model, "decision_function", None)
+    margin = getattr(model, "decision_function", None)
+    if margin and getattr(last, "decision_function_shape", None) == "ovo":
+        n_classes = len(model.classes_)
+        return margin if n_classes == 2 else lambda rows: one_against_rest(margin(rows), n_classes)
+    return margin
+
+
+def _last_step(model: Any) -> Any:
+    """The classifier inside pipelines, searches and wrappers that hand its scores through."""
+    if hasattr(model, "steps"):
+        return _last_step(model.steps[-1][1])
+    inner = getattr(model, "best_estimator_", None)
+    if inner is None and hasattr(model, "support_"):  # a selector, as RFE
+        inner = getattr(model, "estimator_", None)
+    return model if inner is None else _last_step(inner)
 
 
 def _agree(first: Floats, second: Floats) -> bool:
     return np.allclose(special.softmax(first, axis=1), special.softmax(second, axis=1), atol=1e-3)
-
-
-def _ask(predict: Callable[[Any], Any], inputs: Inputs) -> np.ndarray:
-    size, parts = min(max(_CELLS_PER_BATCH // inputs.width, 16), _MAX_BATCH), []
-    size = getattr(inputs, "batch_size", None) or size  # of a loader that pads
-    with progress.task("Querying the model", len(inputs), announce=False) as advance:
-        for start in range(0, len(inputs), size):
-            rows = np.arange(start, min(start + size, len(inputs)))
-            try:
-                outputs = predict(inputs.batch(rows))
-                if not isinstance(outputs, np.ndarray):
-                    from mia.models.neural.user_modules import scores_in
-
-                    outputs = scores_in(outputs)
-                parts.append(np.asarray(outputs))
-            except MiaError:
-                raise
-            except Exception as error:  # the user's model may raise anything
-                raise InputError(
-                    f"The model failed on the records ({type(error).__name__}: "
-                    f"{first_line(error)}). Give them as it took them in training."
-                ) from error
-            if parts[-1].shape[:1] != rows.shape:
-                raise InputError(
-                    f"For {len(rows):,} records the model gave the shape {parts[-1].shape}. It "
-                    "must give one row each, as a classifier with one label per record does."
-                )
-            advance(len(rows))
-    return np.concatenate(parts)

@@ -15,6 +15,7 @@ from mia import progress
 from mia.arrays import Floats, Ints, Mask
 from mia.data.records import digest
 from mia.models.coordinates import Coordinates
+from mia.stats.people import People
 
 # Known rows in one exact solve, at most. Larger blocks predict better, at a square cost per row.
 BLOCK, _SMALL_BLOCK, _MANY_ROWS = 2400, 1000, 40_000
@@ -87,8 +88,10 @@ class Kernel:
             total += term
         return total
 
-    def residuals(self, points: Floats, values: Floats, known: Mask, seed: int) -> Residuals:
-        """Each row's values, less what the other `known` rows of its blocks predict for it."""
+    def residuals(
+        self, points: Floats, values: Floats, known: Mask, seed: int, person: Ints | None = None
+    ) -> Residuals:
+        """Each row's values, less what other people's `known` rows in its blocks predict for it."""
         rng, mean = np.random.default_rng(seed), values[known].mean(axis=0, dtype=np.float64)
         size = BLOCK if known.sum() <= _MANY_ROWS else _SMALL_BLOCK
         n_partitions = _PARTITIONS if known.sum() > size else 1
@@ -99,8 +102,11 @@ class Kernel:
                     fitted, others = block[known[block]], block[~known[block]]
                     inverse = self._inverse_of(points[fitted], keep=len(values) <= 2 * BLOCK)
                     dual = inverse @ (values[fitted] - mean)
-                    weighted[fitted] += dual
-                    precision[fitted] += inverse.diagonal()
+                    own = dual, inverse.diagonal()
+                    if person is not None:
+                        own = _without_own_person(inverse, dual, person[fitted])
+                    weighted[fitted] += own[0]
+                    precision[fitted] += own[1]
                     for start in range(0, len(others), BLOCK):
                         rows = others[start : start + BLOCK]
                         cross = self.between(points[rows], points[fitted])
@@ -140,6 +146,21 @@ class Kernel:
         middle = np.flatnonzero(known[rows[order]])[len(fitted) // 2]
         for half in np.split(rows[order], [middle]):
             yield from self._blocks(points, np.sort(half), known, size, rng)
+
+
+def _without_own_person(inverse: Floats, dual: Floats, person: Ints) -> tuple[Floats, Floats]:
+    """Residuals times their precisions, and those precisions, with a person's rows all left out.
+
+    Those rows are alike, and would explain away what the model remembers of that person.
+    """
+    people = People.of(person, len(person))
+    weighted, precision = np.empty_like(dual), np.empty(len(dual))
+    for size in np.unique(people.sizes):
+        rows = people.rows_of(np.flatnonzero(people.sizes == size)).reshape(-1, size)
+        covariances = np.linalg.inv(inverse[rows[:, :, None], rows[:, None]])
+        precision[rows] = 1 / np.einsum("pii->pi", covariances)
+        weighted[rows] = covariances @ dual[rows] * precision[rows][:, :, None]
+    return weighted, precision
 
 
 def negative_log_posterior(

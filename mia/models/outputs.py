@@ -1,10 +1,13 @@
 """Whatever a classifier answers, as finite logits."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from mia.arrays import Floats
+from mia.data.labels import class_name, columns_of
 from mia.errors import InputError
 from mia.models.base import with_two_columns
 
@@ -12,7 +15,31 @@ Kind = Literal["auto", "probabilities", "logits"]
 
 FLOOR = 1e-300
 _SUM_TOLERANCE = 0.01  # of half-precision probabilities
+_RANGE_TOLERANCE = 1e-4  # exported models round past 0 and 1, and people add a little before a log
+_MAX_UNNAMED_CLASSES = 30  # more whole numbers than that are a score
+_SATURATED = 30  # a logit whose probability is 1 in all but the last digits
 _ROWS_PER_BLOCK = 1 << 16
+
+
+def predicted_classes(
+    outputs: np.ndarray, names: Sequence[str] | None
+) -> tuple[Floats, list[str]] | None:
+    """Logits and their classes, if the outputs are one label a record.
+
+    `names` are the labels of the data, if it has any. 0 and 1 are probabilities as well.
+    """
+    if outputs.size != len(outputs) or (outputs.dtype.kind == "f" and (outputs % 1 != 0).any()):
+        return None
+    codes, distinct = pd.factorize(outputs.ravel(), sort=True, use_na_sentinel=False)
+    given = list(map(class_name, distinct))
+    if set(given) <= {"0", "1"} and len(names or "") <= 2 and not set(given) <= set(names or ""):
+        return None
+    if names is None and 1 < len(given) <= min(_MAX_UNNAMED_CLASSES, len(codes) // 10):
+        names = given
+    if None in (places := columns_of(given, names or [])):
+        return None
+    one_hot = np.array(places)[codes, None] == np.arange(len(names or []))
+    return _from_probabilities(one_hot.astype(np.float64)), list(names or [])
 
 
 def as_logits(outputs: Any, kind: Kind = "auto") -> Floats:
@@ -35,20 +62,28 @@ def as_logits(outputs: Any, kind: Kind = "auto") -> Floats:
             f"The model's outputs are missing or NaN for {bad.sum():,} records, first for record "
             f"{bad.argmax() + 1:,}. Mend the model or its inputs, or remove those records."
         )
+    low, high = values.min(), values.max()
     if kind != "logits":
-        if (
-            values.min() >= 0
-            and values.shape[1] > 1
-            and np.allclose(values.sum(axis=1), 100, rtol=0.05)
-        ):
-            values = values / 100
-        if values.min() >= 0 and values.max() <= 1 + 1e-6:
-            return _from_probabilities(values.clip(max=1))
-        if kind == "probabilities":
-            raise InputError(
-                f"The probabilities run from {values.min():g} to {values.max():g}. Give fractions "
-                "between 0 and 1, or declare them as logits."
-            )
+        totals = values.sum(axis=1)
+        if low >= 0 and values.shape[1] > 1 and totals[0] > 2 and np.ptp(totals) < 0.1 * totals[0]:
+            # Percentages, or votes.
+            if np.allclose(totals, 100, rtol=0.05):
+                return _from_probabilities((values / 100).clip(max=1))
+            if np.allclose(totals, totals[0]):
+                return _from_probabilities((values / totals[0]).clip(max=1))
+        if low >= -_RANGE_TOLERANCE and high <= 1 + _RANGE_TOLERANCE:
+            return _from_probabilities(values.clip(0, 1))
+    if values.shape[1] == 1 and low >= (_SATURATED if kind == "logits" else 0):
+        raise InputError(
+            f"The outputs run from {low:g} to {high:g}, like a score on a scale of its own, and "
+            "are neither probabilities nor labels. Turn them into probabilities"
+            + ("." if low >= _SATURATED else ", or if they are logits, declare them as logits.")
+        )
+    if kind == "probabilities":
+        raise InputError(
+            f"The probabilities run from {low:g} to {high:g}. Give fractions between 0 and 1, or "
+            "declare them as logits."
+        )
     finite = values[np.isfinite(values)] if np.isinf(values).any() else values
     return with_two_columns(values.clip(finite.min(initial=0) - 1, finite.max(initial=0) + 1))
 

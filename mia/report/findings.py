@@ -10,7 +10,6 @@ from mia.data.blinding import Blinded
 from mia.data.split import Split
 from mia.lab.handles import LabModel, signal_of
 from mia.lab.shadows import SIZE_TOLERANCE
-from mia.models.blind import blind_difference
 from mia.stats.calibration import records_needed
 from mia.stats.roles import Roles
 
@@ -18,27 +17,6 @@ Finding = dict[str, Any]
 
 FALSE_ALARMS = 0.002  # the chance that one of the tests speaks when all is well
 _MAX_COMPARED = 100_000
-
-
-def shift(split: Split, seed: int) -> list[Finding]:
-    if split.is_random:
-        return []
-    difference = blind_difference(split.member, split.nonmember, seed)
-    if difference.p_value < FALSE_ALARMS:
-        message = (
-            f"Members and non-members can be told apart without the model, by {difference.where}. "
-            "An attack may find that difference instead of leakage, or be hindered by it. Draw "
-            "both from one population, and leave out columns that follow the order of the rows."
-        )
-        return [{"kind": "shift", "message": message, "p_value": difference.p_value}]
-    if not split.may_be_shifted:
-        return []
-    message = (
-        "Non-members come from the test set, which may differ from the training set. An attack "
-        "can find that difference in a model that leaks nothing, so these figures may overstate "
-        "the leakage. Where it can be done, take non-members from the training set."
-    )
-    return [{"kind": "shift", "message": message}]
 
 
 def mix_ups(blinded: Blinded, target: LabModel) -> list[Finding]:
@@ -50,8 +28,9 @@ def mix_ups(blinded: Blinded, target: LabModel) -> list[Finding]:
             [logits[np.arange(len(labels)), labels] - logits.mean(axis=1), logits.argmax(axis=1)]
         )
 
-    records = blinded.candidates
-    signal, predictions = signal_of(target, records, answers).T
+    records, rows = blinded.candidates, blinded.candidates.people.first_rows  # one a person
+    signal, predictions = signal_of(target, records, answers)[rows].T
+    labels = records.labels[rows]
     member, findings = blinded.key.member, []
     sides = (signal[side][:_MAX_COMPARED] for side in (member, ~member))
     if stats.mannwhitneyu(*sides, alternative="less", method="asymptotic").pvalue < FALSE_ALARMS:
@@ -62,13 +41,12 @@ def mix_ups(blinded: Blinded, target: LabModel) -> list[Finding]:
         findings.append({"kind": "swapped", "message": message})
     predictions, n_classes = predictions.astype(int), len(records.classes)
     shares = [
-        np.bincount(each, minlength=n_classes) / len(records)
-        for each in (predictions, records.labels)
+        np.bincount(each, minlength=n_classes) / len(labels) for each in (predictions, labels)
     ]
-    correct, chance = int((predictions == records.labels).sum()), min(shares[0] @ shares[1], 1)
-    if stats.binom.cdf(correct, len(records), chance) < FALSE_ALARMS:
+    correct, chance = int((predictions == labels).sum()), min(shares[0] @ shares[1], 1)
+    if stats.binom.cdf(correct, len(labels), chance) < FALSE_ALARMS:
         message = (
-            f"The model is right less often ({correct / len(records):.0%}) than by chance "
+            f"The model is right less often ({correct / len(labels):.0%}) than by chance "
             f"({chance:.0%}). Its outputs may be in another order than the classes."
         )
         findings.append({"kind": "wrong_classes", "message": message})
@@ -95,29 +73,30 @@ def repeated_rows(split: Split) -> list[Finding]:
     return [{"kind": "repeated_rows", "message": message, "counts": counts}]
 
 
-def too_few_records(roles: Roles, levels: Sequence[float]) -> list[Finding]:
+def too_few_records(roles: Roles, levels: Sequence[float], unit: str) -> list[Finding]:
     sizes = {"calibration": roles.calibrates.sum(), "nonmember": roles.nonmember.sum()}
     if roles.n_folds > 1:
         del sizes["calibration"]
     findings = []
     for level in levels:
         needed = records_needed(level) * roles.n_folds
-        if short := [f"{size:,} {role} records" for role, size in sizes.items() if size < needed]:
+        if short := [f"{size:,} {role} {unit}" for role, size in sizes.items() if size < needed]:
             have = " and ".join(short)
-            message = f"An FPR of {level * 100:g}% needs {needed:,} records; there are {have}."
+            message = f"An FPR of {level * 100:g}% needs {needed:,} {unit}; there are {have}."
             findings.append({"kind": "too_few_records", "message": message, "level": level})
     return findings
 
 
 def shadow_mismatch(shadow_size: int, target_size: int, same_recipe: bool) -> list[Finding]:
     differences = [] if same_recipe else ["are not known to follow the target's recipe"]
-    if shadow_size < target_size * (1 - SIZE_TOLERANCE):
+    if shadow_size < int(target_size * (1 - SIZE_TOLERANCE)):
         differences.append(
-            f"train on {shadow_size:,} records, for want of more, and the target on {target_size:,}"
+            f"have {shadow_size:,} training records and the target {target_size:,}, as there are "
+            "too few other records to match it"
         )
     if not differences:
         return []
-    message = f"The shadows {', and '.join(differences)}. A weak result then proves little."
+    message = f"The shadows {', and '.join(differences)}. Better shadows may find more."
     return [{"kind": "shadow_mismatch", "message": message}]
 
 

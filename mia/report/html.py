@@ -4,8 +4,9 @@ import base64
 import io
 from typing import TYPE_CHECKING, Any
 
-from mia.report import plots
-from mia.report.verdict import conclusions, percent
+from mia.report import exposure, plots
+from mia.report.verdict import conclusions, unit_of
+from mia.report.words import epsilon_worth_stating, percent, scale_in_words
 from mia.stats.calibration import records_needed
 
 if TYPE_CHECKING:
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 
 REPORT_FILE = "report.html"
 
-_MOST_EXPOSED, _MAX_CLASSES = 20, 30
+_MOST_EXPOSED, _MAX_CLASSES, _MAX_JUDGED = 20, 30, 10
 
 
 def render(results: "Results") -> str:
@@ -27,14 +28,26 @@ def render(results: "Results") -> str:
         )
     scores = results.scores
     members = scores[(scores["attack"] == best["name"]) & (scores["role"] == "member")]
+    if "person" in members:  # each by their most telling row
+        members = members.sort_values("row_score").drop_duplicates("person", keep="last")
     exposed = members.nlargest(_MOST_EXPOSED, "score")
     classes = sorted(
         (row for row in best.get("classes", []) if row["members"]), key=lambda row: -row["tpr"]
     )
+    level, parts = best["at_fpr"][0]["level"], summary.get("exposure", [])
+    judged = [
+        {"name": exposure.name_of(part)} | part["figures"] for part in parts if part["figures"]
+    ]
     return template("report.html.jinja").render(
         summary | {"folds": summary.get("folds", 1)},
         best=best,
-        level=best["at_fpr"][0]["level"],
+        level=level,
+        unit=unit_of(summary),
+        scale=scale_in_words(level),
+        stated_epsilon=epsilon_worth_stating(summary["epsilon"]["lower_bound"]),
+        judged=sorted(judged, key=lambda part: -part["tpr_lower_bound"])[:_MAX_JUDGED],
+        n_judged=len(judged),
+        n_unjudged=len(parts) - len(judged),
         needed=records_needed,
         classes=classes[:_MAX_CLASSES],
         n_classes=len(classes),
@@ -55,7 +68,7 @@ def template(name: str) -> Any:
     )
     environment.filters |= {
         "percent": lambda rate: "\N{EN DASH}" if rate is None else percent(rate),
-        "count": "{:,}".format,
+        "count": lambda count: "\N{EN DASH}" if count is None else f"{count:,}",
     }
     return environment.get_template(name)
 

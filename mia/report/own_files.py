@@ -75,7 +75,12 @@ def _plot(file: Path) -> bool:
 def _roc_plot(file: Path) -> bool:
     """Only `run.py` draws one, and only its config has a single `attack`."""
     summary = file.with_name("results.json")
-    is_of_run = _is(_summary, summary) and "attack" in json.loads(summary.read_bytes())["config"]
+    if _is(_summary, summary):
+        is_of_run = "attack" in json.loads(summary.read_bytes())["config"]
+    else:  # someone has removed it
+        is_of_run = _is(_scores, file.with_name("scores.parquet")) and (
+            file.with_name(".hydra").is_dir()
+        )
     return is_of_run and _plot(file)
 
 

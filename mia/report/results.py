@@ -36,8 +36,10 @@ class Results:
         return json.loads(self._json())
 
     def members_and_nonmembers(self, attack: str) -> list[Floats]:
-        """Their scores."""
+        """Their scores, one a person."""
         scores, own = self.scores["score"].to_numpy(), self.scores["attack"] == attack
+        if "person" in self.scores:
+            own &= ~self.scores.duplicated(["attack", "person"])
         return [scores[own & (self.scores["role"] == role)] for role in ("member", "nonmember")]
 
     def roc(self, attack: str) -> Roc:

@@ -9,6 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 from mia.report.results import Results
+from mia.report.verdict import level_of, unit_of
+from mia.report.words import epsilon_worth_stating, scale_in_words
 from mia.stats.calibration import records_needed
 
 OPERATING_POINTS = ("calibrated", "roc", "native")
@@ -34,6 +36,11 @@ def _print(console: Console, summary: dict[str, Any]) -> None:
         members = f"accuracy {target['train_accuracy']:.1%} on {members}"
         others = f"{target['test_accuracy']:.1%} on {others}"
     console.print(f"\nTarget: {members}, {others}")
+    if people := summary.get("people"):
+        console.print(
+            f"Those are the rows of {people['member']:,} and {people['nonmember']:,} people. "
+            "The rates below count people."
+        )
     if defense := summary.get("defense"):
         console.print(
             f"Defense: {defense['name']}, mean L1 distortion {defense['l1_distortion']:.3f}, "
@@ -50,7 +57,7 @@ def _print(console: Console, summary: dict[str, Any]) -> None:
         for header in _HEADERS:
             table.add_column(header, justify="left" if header == "Threshold" else "right")
         for at in attack["at_fpr"]:
-            for row in _rows(at, summary.get("folds", 1)):
+            for row in _rows(at, summary.get("folds", 1), unit_of(summary)):
                 table.add_row(*row, style="bold" if row[1] == "calibrated" else None)
         console.print(table)
         if groups := attack.get("groups"):
@@ -60,8 +67,11 @@ def _print(console: Console, summary: dict[str, Any]) -> None:
     console.print(f"Targets and shadows trained in this run: {summary['models_trained']}")
     if verdict := summary.get("verdict"):
         console.print(verdict["message"])
-        if verdict["outcome"] == "leaks" and (bound := summary["epsilon"]["lower_bound"]):
-            console.print(f"Its epsilon is at least {bound:.2f}, with 95% confidence.")
+        if verdict.get("severity"):
+            console.print(scale_in_words(level_of(summary)))
+        bound = epsilon_worth_stating(summary["epsilon"]["lower_bound"])
+        if verdict["outcome"] == "leaks" and bound:
+            console.print(f"The model's epsilon is at least {bound}, with 95% confidence.")
     if gate := summary.get("gate"):
         console.print(f"Gate: {gate['outcome']}. {gate['message']}")
 
@@ -74,13 +84,12 @@ def _group_table(groups: list[dict[str, Any]]) -> Table:
     for group in groups:
         points = (group["at_fpr"][0][kind] for kind in ("common", "conditional"))
         cells = [f"{at[rate]:.2%}" if at else "-" for at in points for rate in ("tpr", "fpr")]
-        table.add_row(
-            Text(f"{group['column']} = {group['value']}"), f"{group['members']:,}", *cells
-        )
+        size = "-" if group["members"] is None else f"{group['members']:,}"
+        table.add_row(Text(f"{group['column']} = {group['value']}"), size, *cells)
     return table
 
 
-def _rows(at: dict[str, Any], folds: int) -> Iterator[list[str]]:
+def _rows(at: dict[str, Any], folds: int, unit: str) -> Iterator[list[str]]:
     level = f"{at['level'] * 100:g}%"
     if at["calibrated"] is None:
         yield [
@@ -88,7 +97,7 @@ def _rows(at: dict[str, Any], folds: int) -> Iterator[list[str]]:
             "calibrated",
             "-",
             "-",
-            f"needs {records_needed(at['level']) * folds:,} records",
+            f"needs {records_needed(at['level']) * folds:,} {unit}",
         ]
     for name in OPERATING_POINTS:
         if point := at[name]:

@@ -1,4 +1,4 @@
-"""What all attacks show together, corrected for their number, and the release gate."""
+"""What all attacks show together, corrected for their number."""
 
 from typing import Any
 
@@ -6,31 +6,150 @@ import numpy as np
 import pandas as pd
 
 from mia.arrays import Floats
-from mia.errors import InputError
+from mia.report import exposure
+from mia.report.words import listed, percent, severity_of
 from mia.seeds import derive_rng
+from mia.stats import best_attack
 from mia.stats.calibration import records_needed
 from mia.stats.epsilon import epsilon_lower_bound
+from mia.stats.people import People
 from mia.stats.roles import Roles
 
 ALPHA, DELTA = 0.05, 1e-5
 EPSILON_LEVELS = (0.001, 0.01, 0.1, 0.5)  # fixed, so that no threshold is chosen on the results
-DISTRUST = ("shift", "swapped", "wrong_classes")  # findings that leave the figures meaningless
+# Findings that leave the figures meaningless.
+DISTRUST = ("misread", "shift", "swapped", "wrong_classes")
 
 Summary = dict[str, Any]
 
+_MEANINGS = {
+    "slight": "an attacker does a little better than guessing",
+    "moderate": "an attacker can single out some members",
+    "high": "an attacker can single out many members",
+    "severe": "the model reveals who was in its training data",
+}
+_CAVEATS = {
+    "no_features": "Without the records' features, leakage cannot be told from drift between "
+    "members and non-members.",
+    "clustered": "The rows look clustered, as when people have several, so chance alone may "
+    "explain this: name the person.",
+}
 
-def percent(rate: float) -> str:
-    is_round = round(rate, 4) == rate  # such as a level of 1.25%, which must not read as 1.2%
-    return f"{rate * 100:.{3 if rate >= 0.1 or is_round else 2}g}%"
+
+def conclusions(summary: Summary, scores: pd.DataFrame, parts: exposure.Parts = ()) -> Summary:
+    """`headline`, `exposure`, `epsilon` and `verdict`, as results.json holds them.
+
+    `parts` are the classes and groups, in the order of the score table's records.
+    """
+    rows, level = summary["attacks"], level_of(summary)
+    # The table holds the same records, in the same order, for one attack after the other.
+    table = scores.iloc[: len(scores) // len(rows)]
+    people = People.of(table["person"].to_numpy() if "person" in table else None, len(table))
+    roles = _roles_in(table).take(people.first_rows)
+
+    def by_attack(column: str) -> dict[str, Floats]:
+        values = scores[column].to_numpy().reshape(len(rows), -1)[:, people.first_rows]
+        return {row["name"]: own for row, own in zip(rows, values, strict=True)}
+
+    ranks = {
+        name: best_attack.without_ties(own, derive_rng(0, "ties"))
+        for name, own in by_attack("score").items()
+    }
+    headline, lower = _headline(rows, ranks, roles, level)
+    figures = {
+        "headline": headline,
+        "tpr_lower_bound": lower,
+        "exposure": exposure.exposures(parts, people, roles, ranks, level, ALPHA / 2),
+        "epsilon": _epsilon(list(by_attack("p_value").values()), roles),
+    }
+    return figures | {"verdict": verdict_of(summary | figures)}
 
 
-def _by_attack(
-    summary: Summary, scores: pd.DataFrame, column: str
-) -> tuple[Roles, dict[str, Floats]]:
-    """The score table holds the same records, in the same order, for one attack after the other."""
-    names = [row["name"] for row in summary["attacks"]]
-    values = scores[column].to_numpy().reshape(len(names), -1)
-    return _roles_in(scores.iloc[: values.shape[1]]), dict(zip(names, values, strict=True))
+def level_of(summary: Summary) -> float:
+    return summary["attacks"][0]["at_fpr"][0]["level"]
+
+
+def unit_of(summary: Summary) -> str:
+    return "people" if summary.get("people") else "records"
+
+
+def doubts(summary: Summary) -> list[str]:
+    found = (finding for finding in summary["findings"] if finding["kind"] in DISTRUST)
+    return [each["message"] for each in sorted(found, key=lambda f: DISTRUST.index(f["kind"]))]
+
+
+def weaker_attacker(summary: Summary) -> str | None:
+    """Who an audit stands for, if that is not the strongest attacker that mia has."""
+    lacks = [lack["attacker"] for lack in (summary.get("attacker") or {}).get("lacks", [])]
+    return f"a weaker attacker, who {listed(lacks)}" if lacks else None
+
+
+def drift_caveats(summary: Summary) -> list[str]:
+    kinds = {finding["kind"] for finding in summary["findings"]}
+    return [caveat for kind, caveat in _CAVEATS.items() if kind in kinds]
+
+
+def group_figure(group: exposure.Exposure, level: float) -> str:
+    own = group["figures"]
+    return (
+        f"In {exposure.name_of(group)}, the best attack finds {percent(own['tpr'])} of the members "
+        f"at {percent(own['level'])} FPR, and at least {percent(own['tpr_lower_bound'])} at "
+        f"{percent(level)}."
+    )
+
+
+def verdict_of(summary: Summary) -> Summary:
+    def verdict(outcome: str, *sentences: str, severity: str | None = None) -> Summary:
+        return {"outcome": outcome, "severity": severity, "message": " ".join(sentences)}
+
+    if found := doubts(summary):
+        return verdict("untrusted", "The leakage figures are not to be trusted.", found[0])
+    level, headline, lower = level_of(summary), summary["headline"], summary["tpr_lower_bound"]
+    tpr, where, figures = lower, "", [_figure(summary)]
+    if headline:
+        tpr = headline["tpr"]
+    if group := exposure.most_exposed(summary["exposure"]):
+        own = group["figures"]
+        if own["tpr_lower_bound"] > (max(tpr, level) if lower > level else level):
+            lower, where = own["tpr_lower_bound"], f" in {exposure.name_of(group)}"
+            tpr = max(lower, own["tpr"] * level / own["level"])
+            figures = [
+                group_figure(group, level),
+                f"Over all {unit_of(summary)}:",
+                _lower(*figures),
+            ]
+    if weaker := weaker_attacker(summary):
+        figures.append(f"These figures are for {weaker}.")
+    if lower > level:
+        grade, least = severity_of(tpr, level), severity_of(lower, level)
+        doubt = "" if grade == least else f" (at least {least})"
+        opening = f"{grade.capitalize()} leakage{doubt}{where}: {_MEANINGS[grade]}."
+        return verdict("leaks", opening, *figures, *drift_caveats(summary), severity=grade)
+    if headline is None:
+        return verdict("too_few_records", *figures)
+    return verdict("none_found", "No leakage was found, which does not prove privacy.", *figures)
+
+
+def _lower(sentence: str) -> str:
+    return sentence[0].lower() + sentence[1:]
+
+
+def _figure(summary: Summary) -> str:
+    level, unit = level_of(summary), unit_of(summary)
+    if headline := summary["headline"]:
+        low, high = map(percent, headline["tpr_interval"])
+        return (
+            f"The best attack finds {percent(headline['tpr'])} of the members ({low} to {high}) "
+            f"while wrongly flagging {percent(level)} of other {unit}; guessing finds "
+            f"{percent(level)}."
+        )
+    lack = (
+        f"There are too few {unit} to measure the TPR at a false positive rate of "
+        f"{percent(level)}, which needs {records_needed(level) * summary.get('folds', 1):,} "
+        "non-members to calibrate."
+    )
+    lower = summary["tpr_lower_bound"]
+    return f"{lack} It is at least {percent(lower)}." if lower > level else lack
 
 
 def _roles_in(table: pd.DataFrame) -> Roles:
@@ -42,118 +161,34 @@ def _roles_in(table: pd.DataFrame) -> Roles:
     )
 
 
-def conclusions(summary: Summary, scores: pd.DataFrame) -> Summary:
-    """`headline`, `epsilon` and `verdict`, as results.json holds them."""
-    rows, level = summary["attacks"], summary["attacks"][0]["at_fpr"][0]["level"]
-    roles, p_values = _by_attack(summary, scores, "p_value")
+def _headline(
+    rows: list[Summary], ranks: dict[str, Floats], roles: Roles, level: float
+) -> tuple[Summary | None, float]:
+    """With the lower end of its interval, which needs fewer records than the rest."""
+    p_values = [roles.p_values(own) for own in ranks.values()]
+    rankings = [roles.ranking(own) for own in p_values]
+    bound = best_attack.lower_bound(rankings, level, ALPHA / 2)
+    if not roles.supports(level):
+        return None, bound.value
+    tpr, _, name = max(
+        (float((own[roles.member] <= level).mean()), row["auc"], row["name"])
+        for own, row in zip(p_values, rows, strict=True)
+    )
+    if tpr < bound.value:  # the attacker does better to flag a share of those at a higher level
+        name = rows[bound.attack]["name"]
+        tpr = rankings[bound.attack].tpr(bound.level) * level / bound.level
+    interval = [bound.value, max(best_attack.upper_bound(rankings, level, ALPHA / 2), tpr)]
+    return {"attack": name, "level": level, "tpr": tpr, "tpr_interval": interval}, bound.value
 
-    headline = None
-    if roles.supports(level):
-        best = max(rows, key=lambda row: (row["at_fpr"][0]["calibrated"]["tpr"], row["auc"]))
-        interval = roles.tpr_interval(p_values[best["name"]], level, 1 - ALPHA / len(rows))
-        point = best["at_fpr"][0]["calibrated"]
-        headline = {
-            "attack": best["name"],
-            "level": level,
-            "tpr": point["tpr"],
-            "tpr_interval": interval,
-        }
 
+def _epsilon(p_values: list[Floats], roles: Roles) -> Summary:
     levels = [each for each in EPSILON_LEVELS if roles.supports(each)]
-    alpha = ALPHA / (len(levels) * len(rows))
+    alpha = ALPHA / (len(levels) * len(p_values))
     bound = max(
         epsilon_lower_bound(
             p[roles.member] <= at, p[roles.nonmember] <= at, alpha=alpha, delta=DELTA
         )
-        for p in p_values.values()
+        for p in p_values
         for at in levels
     )
-    epsilon = {"lower_bound": bound, "delta": DELTA, "confidence": 1 - ALPHA, "levels": levels}
-    return {
-        "headline": headline,
-        "epsilon": epsilon,
-        "verdict": _verdict(summary, headline, bound, roles),
-    }
-
-
-def _verdict(summary: Summary, headline: Summary | None, epsilon: float, roles: Roles) -> Summary:
-    def verdict(outcome: str, message: str) -> Summary:
-        return {"outcome": outcome, "message": message}
-
-    if doubts := _doubts(summary):
-        return verdict("untrusted", f"The leakage figures are not to be trusted. {doubts[0]}")
-    level = summary["attacks"][0]["at_fpr"][0]["level"]
-    if headline is None:
-        needed = f"{records_needed(level) * roles.n_folds:,}"
-        lack = (
-            f"There are too few records for a false positive rate of {percent(level)}, which "
-            f"needs {needed} to calibrate."
-        )
-        if epsilon:
-            return verdict("leaks", f"The model reveals who was in its training data. {lack}")
-        return verdict("too_few_records", lack)
-    low, high = map(percent, headline["tpr_interval"])
-    figure = (
-        f"The best attack finds {percent(headline['tpr'])} of the members ({low} to {high}) while "
-        f"wrongly flagging {percent(level)} of other records; guessing finds {percent(level)}."
-    )
-    if headline["tpr_interval"][0] > level:
-        return verdict("leaks", f"The model reveals who was in its training data. {figure}")
-    if epsilon:
-        opening = (
-            "The model reveals who was in its training data, clearly so only at other false "
-            "positive rates."
-        )
-        return verdict("leaks", f"{opening} {figure}")
-    return verdict("none_found", f"No leakage was found, which does not prove privacy. {figure}")
-
-
-def _doubts(summary: Summary) -> list[str]:
-    return [finding["message"] for finding in summary["findings"] if finding["kind"] in DISTRUST]
-
-
-def check_limit(max_tpr: float, level: float) -> None:
-    if not level < max_tpr < 1:
-        raise InputError(
-            f"The limit on the TPR must be a fraction above the FPR level {level:g}, which "
-            f"guessing reaches, and below 1. It is {max_tpr:g}; for 5%, give 0.05."
-        )
-
-
-def gate(summary: Summary, scores: pd.DataFrame, max_tpr: float) -> Summary:
-    """`passed` only if every attack's upper 95% bound on the TPR is within the limit."""
-    level, headline = summary["attacks"][0]["at_fpr"][0]["level"], summary["headline"]
-    check_limit(max_tpr, level)
-    limit, upper = f"the limit of {percent(max_tpr)} at {percent(level)} FPR", None
-    if doubts := _doubts(summary):
-        outcome, reason = "undecided", doubts[0]
-    elif headline is None:
-        outcome, reason = "undecided", f"There are too few records for {percent(level)} FPR."
-    else:
-        roles, by_attack = _by_attack(summary, scores, "score")
-        upper = max(_upper_bound(own, roles, level) for own in by_attack.values())
-        if upper <= max_tpr:
-            outcome, reason = "passed", f"No attack finds over {percent(upper)}, within {limit}."
-        elif (lower := headline["tpr_interval"][0]) > max_tpr:
-            outcome = "exceeded"
-            reason = (
-                f"The attack '{headline['attack']}' finds at least {percent(lower)}, above {limit}."
-            )
-        else:
-            outcome = "undecided"
-            reason = (
-                f"There are too few records to tell: the TPR is between {percent(lower)} and "
-                f"{percent(upper)}, around {limit}."
-            )
-    return {"outcome": outcome, "max_tpr": max_tpr, "tpr_upper_bound": upper, "message": reason}
-
-
-def _upper_bound(scores: Floats, roles: Roles, level: float) -> float:
-    """With ties broken by chance, as an attacker may do, which can only raise it.
-
-    Ties count against the attack in the tables. A model that gives all members and a few
-    non-members one top score would pass on that alone.
-    """
-    shuffled, ranks = derive_rng(0, "ties").permutation(len(scores)), np.empty(len(scores))
-    ranks[shuffled[np.argsort(scores[shuffled])]] = np.arange(len(scores))
-    return roles.tpr_interval(roles.p_values(ranks), level)[1]
+    return {"lower_bound": bound, "delta": DELTA, "confidence": 1 - ALPHA, "levels": levels}

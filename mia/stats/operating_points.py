@@ -14,7 +14,7 @@ def calibrated_point(p_values: Floats, roles: Roles, level: float) -> Point | No
     """Flag p <= level. No non-member takes part in setting its own threshold."""
     if not roles.supports(level):
         return None
-    interval = roles.tpr_interval(p_values, level)
+    interval = [*roles.ranking(p_values).interval(level)]
     flagged = p_values <= level
     return rates(flagged[roles.member], flagged[roles.nonmember]) | {"tpr_interval": interval}
 

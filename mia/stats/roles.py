@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from mia.arrays import Floats, Ints, Mask
-from mia.stats import calibration, intervals
+from mia.stats import calibration
+from mia.stats.intervals import Ranking
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Roles:
     folds: Ints  # a record is ranked against its own fold alone
     n_folds: int = 1
 
-    def take(self, rows: Mask) -> "Roles":
+    def take(self, rows: Mask | Ints) -> "Roles":
         masks = self.member[rows], self.nonmember[rows], self.calibrates[rows]
         return Roles(*masks, self.folds[rows], self.n_folds)
 
@@ -30,10 +31,9 @@ class Roles:
     def supports(self, level: float) -> bool:
         return self.smallest_fold >= calibration.records_needed(level)
 
-    def tpr_interval(self, p_values: Floats, level: float, confidence: float = 0.95) -> list[float]:
+    def ranking(self, p_values: Floats) -> Ranking:
         """Against the calibration records p-values rank as the scores do, also across folds."""
-        ranks = -p_values[self.member], -p_values[self.calibrates]
-        return [*intervals.tpr_interval(*ranks, level, confidence=confidence)]
+        return Ranking.of(-p_values[self.member], -p_values[self.calibrates])
 
     def p_values(self, scores: Floats) -> Floats:
         """A record that calibrates is ranked against the others that do."""

@@ -130,8 +130,6 @@ class Tensors(Inputs):
 
     columns: Columns = field(default_factory=dict)
     pack: Callable[[dict[Any, Tensor]], Any] = dict  # into the tensor, tuple or dict of a batch
-    # The loader's, if it pads: larger batches are padded further, which may change the answers.
-    batch_size: int | None = None
     coarsest: torch.dtype | None = None  # if the two sides differ in precision
 
     @classmethod

@@ -1,0 +1,119 @@
+"""A user's model and its refits, as attacks query them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mia import progress
+from mia.arrays import Floats, Ints
+from mia.audits.subject import Source, Subject
+from mia.data.records import Features, Records
+from mia.errors import InputError, first_line
+from mia.models.foreign import Answers
+from mia.models.helpers import with_helpers
+from mia.models.refitting import Cloning
+
+
+class RefitError(InputError):
+    remedy = "Give a `train` function that works on any part of the records"
+
+    def __init__(self, cause: str) -> None:
+        self.reason = f"refitting the model failed ({cause})"
+        super().__init__(f"There can be no shadows, as {self.reason}. {self.remedy}.")
+
+
+@dataclass(frozen=True, eq=False)
+class Answered:
+    """It has answered on every record, and is asked again only about records that were altered."""
+
+    subject: Subject
+    rows: Ints  # in the subject, by the ids that the attacks see
+    answers: Floats
+    model: Any = None
+
+    def logits(self, records: Records) -> Floats:
+        rows, source = self.rows[records.ids], self.subject.source
+        stored = self.subject.records.take(rows).features
+        if _are_equal(records.features, stored):
+            return self.answers.take(rows, axis=0)
+        if source is None or self.model is None:
+            raise InputError(
+                "The attack asked about altered records. Saved predictions, and an audit's shadows "
+                "on tables, answer only for the records as they are."
+            )
+        altered = source.inputs.altered(rows, stored, records.features)
+        return self.subject.on_classes(source.answers(self.model, altered))
+
+
+def _are_equal(first: Features, second: Features) -> bool:
+    if isinstance(first, pd.DataFrame):
+        return first.equals(second)
+    return np.array_equal(np.asarray(first), np.asarray(second), equal_nan=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Refit:
+    """The user's recipe as a learner."""
+
+    subject: Subject
+    rows: Ints
+
+    def fit(self, records: Records, seed: int) -> Answered:
+        return self.fit_each([records], [seed], lambda _: None)[0]
+
+    def fit_each(
+        self, datasets: Iterable[Records], seeds: Sequence[int], advance: progress.Advance
+    ) -> list[Answered]:
+        tasks = [(*self._rows_of(each), seed) for each, seed in zip(datasets, seeds, strict=True)]
+        try:
+            return self._fit_each(tasks, advance)
+        except Exception as error:  # the user's training may raise anything
+            raise RefitError(first_line(error)) from error
+
+    def _fit_each(self, tasks: list[Any], advance: progress.Advance) -> list[Answered]:
+        source = self.subject.source
+        assert source
+        fit = partial(_refitted, source._replace(model=None))
+        if isinstance(source.train, Cloning) and source.train.can_share_cores:
+            return [
+                self._answered(*each) for each in with_helpers(fit, tasks, source.model, advance)
+            ]
+        models = []
+        for task in tasks:
+            models.append(self._answered(*fit(task)))  # a fault shows at the first
+            advance(1)
+        return models
+
+    def _rows_of(self, records: Records) -> tuple[Ints, Ints]:
+        """Those of the inputs and those of the labels, so that a shadow has the target's classes.
+
+        Boosters fail without a class, and a function's columns would slip. Such a class gets one
+        made-up record, with the features of one of the shadow's own.
+        """
+        labels, n_known = self.subject.records.labels, self.subject.n_known_classes
+        rows = self.rows[records.ids[records.labels < n_known]]
+        classes, examples = np.unique(labels, return_index=True)
+        lacking = examples[(classes < n_known) & ~np.isin(classes, records.labels)]
+        return np.r_[rows, np.resize(rows, len(lacking))], np.r_[rows, lacking]
+
+    def _answered(self, answers: Answers, model: Any) -> Answered:
+        logits = self.subject.on_classes(answers)
+        # A model with one answer to all may honestly come out the same again.
+        if np.array_equal(logits, self.subject.logits) and np.ptp(logits, axis=0).any():
+            raise InputError("it gave the audited model again")
+        return Answered(self.subject, self.rows, logits, model)
+
+
+def _refitted(source: Source, task: tuple[Ints, Ints, int]) -> tuple[Answers, Any]:
+    """A new model's answers on all inputs and, for views of images, the model."""
+    assert source.train
+    assert source.labels
+    rows, label_rows, seed = task
+    model = source.train(source.inputs.batch(rows), source.labels.batch(label_rows), seed)
+    if model is None:
+        raise InputError("`train` returned nothing")
+    return source.answers(model, source.inputs), model if source.inputs.is_images else None

@@ -1,0 +1,70 @@
+"""How many records and shadows an audit's time affords. Half of it goes to each."""
+
+import math
+import time
+
+import numpy as np
+
+from mia.arrays import Ints
+from mia.audits.subject import Subject
+from mia.data.images import are_images
+from mia.lab.lab import Lab
+from mia.lab.shadows import MAX_GROUP, ShadowPlan, train_shadows
+from mia.models.base import Learner
+from mia.models.encoding import Encoder
+from mia.report.findings import Finding
+from mia.seeds import derive_rng
+
+MAX_SHADOWS = 16  # or two groups of them, if those are more
+# The surrogate's seconds for each record, on two cores.
+_SECONDS, _USUAL_COLUMNS, _SECONDS_PER_FURTHER_COLUMN = 0.0006, 64, 0.000002
+_MIN_SAMPLE = 5000  # records of the usual width
+_ROWS_FOR_WIDTH = 2000
+
+
+def affordable_rows(subject: Subject, time_budget: float, seed: int) -> tuple[Ints, list[Finding]]:
+    """Fewer people, rather than a weaker attack, where the surrogate would take too long."""
+    records, people = subject.records, subject.records.people
+    if not records.has_features:
+        return records.ids, []
+    seconds = _SECONDS
+    if not are_images(records.features):
+        step = max(len(records) // _ROWS_FOR_WIDTH, 1)
+        width = Encoder.fit(records.take(slice(None, None, step)).features).width
+        seconds += _SECONDS_PER_FURTHER_COLUMN * max(width - _USUAL_COLUMNS, 0)
+    share = max(time_budget / 2, _MIN_SAMPLE * _SECONDS) / (seconds * len(records))
+    size = max(round(share * len(people)), min(len(people), _MIN_SAMPLE // 10))
+    if size >= len(people):
+        return records.ids, []
+    order = derive_rng(seed, "sample").permutation(len(people))
+    is_member = subject.is_member[people.first_rows][order]
+    smaller, larger = sorted((order[is_member], order[~is_member]), key=len)
+    smaller = smaller[: size // 2]
+    rows = np.sort(people.rows_of(np.r_[smaller, larger[: size - len(smaller)]]))
+    message = (
+        f"To fit the time budget of {time_budget:g} s, a random {len(rows):,} of the "
+        f"{len(records):,} records were audited. With all of them an attack may find more: raise "
+        f"the time budget to {math.ceil(2 * seconds * len(records)):,} s or more."
+    )
+    return rows, [{"kind": "sampled", "message": message}]
+
+
+def affordable_shadows(
+    lab: Lab, learner: Learner, plan: ShadowPlan, time_budget: float
+) -> tuple[int, str]:
+    """Whole groups only, judged by the time that the first shadow takes. If 0, with the reason."""
+    group = plan.group_size
+    if group > MAX_GROUP:
+        most = plan.target_size * (MAX_GROUP - 1)
+        return 0, (
+            f"the members are so few among the records that it would take {group:,} shadows of "
+            f"their number to cover all. Give at most {most:,} non-members"
+        )
+    start = time.perf_counter()
+    train_shadows(lab, learner, plan, 1)
+    seconds = time.perf_counter() - start
+    count = min(int(time_budget / 2 / seconds), max(MAX_SHADOWS, 2 * group))
+    return count - count % group, (
+        f"one takes {seconds:.2g} s, and the {group} that are needed would not fit the time "
+        f"budget. Raise that to {math.ceil(3 * group * seconds):,} s or more, or set n_shadows"
+    )

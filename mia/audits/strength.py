@@ -1,0 +1,68 @@
+"""What an audit lacks of full strength. Giving mia less must never make the gate easier."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from mia.attacks.base import Attack
+from mia.attacks.learned import Learned
+from mia.audits.subject import Subject
+from mia.models.foreign import REPEATS
+from mia.report.findings import Finding
+
+# By the kind of a finding: how that attacker is weaker. The finding says what to supply.
+_WEAKNESSES = {
+    "no_labels": "has no labels",
+    "no_features": "has no features",
+    "no_shadows": "has no shadow models",
+    "shadow_mismatch": "has shadows unlike the model",
+    "sampled": "has only a sample of the records",
+    "clustered": "does not pool a person's rows",
+    "shared_people": "asks about rows and not people",
+}
+_CHOSEN = {
+    "kind": "chosen_attacks",
+    "attacker": "runs only the attacks that you chose",
+    "remedy": "Leave the choice of attacks to mia, or include `learned`.",
+}
+CANNOT_REFIT = (
+    "the model cannot be refitted here. Give the labels and the model itself: a scikit-learn, "
+    "XGBoost, LightGBM or CatBoost classifier, or in Python any model with a `train` function"
+)
+
+
+def lacking_in(subject: Subject) -> list[Finding]:
+    """What shows before any attack has run."""
+    messages = {
+        "no_labels": not subject.has_labels
+        and "There are no labels, so each record's predicted class stands in for its label. Give "
+        "the labels: an attacker who knows them may find much more.",
+        "no_features": not subject.records.has_features
+        and "There are no features that the attacks can read, such as a table's columns or images. "
+        "Give them: an attacker who knows them may find much more.",
+        "shared_people": subject.n_shared_ids
+        and f"{subject.n_shared_ids:,} ids occur among both members and non-members. If they name "
+        "people, anyone with a row in training is a member, and these figures understate the "
+        "leakage: take non-members who have none. If not, give each record an id of its own.",
+        "varying_answers": subject.source
+        and subject.source.varies
+        and "The model's answers vary from call to call or with the batch, as when dropout or "
+        f"batch norm is left in training mode. Each is the mean of {REPEATS}, as an attacker would "
+        "take it. If that is a slip, call `eval()` first.",
+    }
+    return [{"kind": kind, "message": message} for kind, message in messages.items() if message]
+
+
+def attacker_of(attacks: Sequence[Attack], findings: Sequence[Finding], chosen: bool) -> Any:
+    """As results.json holds it."""
+    lacks = {
+        kind: {"kind": kind, "attacker": _WEAKNESSES[kind], "remedy": finding["message"]}
+        for finding in findings
+        if (kind := finding["kind"]) in _WEAKNESSES
+    }
+    if chosen and not any(map(_is_strongest, attacks)):
+        lacks["chosen_attacks"] = _CHOSEN
+    return {"full_strength": not lacks, "lacks": list(lacks.values())}
+
+
+def _is_strongest(attack: Attack) -> bool:
+    return type(attack) is Learned and attack.queries != 1
