@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from typer.testing import CliRunner
 
+from mia import audit
 from mia.attacks.gaussian import Gaussian
 from mia.attacks.lira import Lira
 from mia.attacks.lira_offline import OfflineLira
@@ -135,3 +136,37 @@ def command(*arguments, cwd, program=(sys.executable, ROOT / "run.py"), env=None
 def mia(*arguments):
     """The `mia` command, in this process."""
     return CliRunner().invoke(app, list(map(str, arguments)))
+
+
+def halves(features, labels, n_members=None):
+    n = n_members or len(labels) // 2
+    return {"members": (features[:n], labels[:n]), "nonmembers": (features[n:], labels[n:])}
+
+
+def names(results):
+    return [row["name"] for row in results.summary["attacks"]]
+
+
+def kinds(results):
+    return {finding["kind"] for finding in results.summary["findings"]} - {"too_few_records"}
+
+
+def outcome(results):
+    return results.summary["verdict"]["outcome"]
+
+
+def message(results, kind):
+    [text] = (each["message"] for each in results.summary["findings"] if each["kind"] == kind)
+    return text
+
+
+def audit_answers(members, nonmembers, labels=None, **options):
+    """Audit a model that answers each record with the given logit for its label, plus 1."""
+    answers, n = np.r_[members, nonmembers], len(members)
+    keys = np.arange(len(answers)).astype(str)  # text, so that the audit has no features
+    labels = np.arange(len(keys)) % 2 if labels is None else labels
+    return audit(
+        lambda batch: ((answers + 1) * (2 * labels - 1))[batch.astype(int)],
+        **halves(keys, labels, n),
+        **{"outputs": "logits", "allow_weak": True} | options,
+    ).summary

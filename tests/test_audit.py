@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import torch
 import xgboost
-from helpers import blobs, loans
+from helpers import blobs, halves, kinds, loans, names, outcome
 from image_files import patterns
 from scipy import sparse, special
 from sklearn.compose import make_column_transformer
@@ -41,23 +41,6 @@ def forest(n_trees=20):
 
 
 FOREST = forest().fit(*SIDES["members"])
-
-
-def halves(features, labels):
-    n = len(labels) // 2
-    return {"members": (features[:n], labels[:n]), "nonmembers": (features[n:], labels[n:])}
-
-
-def names(results):
-    return [row["name"] for row in results.summary["attacks"]]
-
-
-def kinds(results):
-    return {finding["kind"] for finding in results.summary["findings"]} - {"too_few_records"}
-
-
-def outcome(results):
-    return results.summary["verdict"]["outcome"]
 
 
 def test_a_forest_leaks_and_is_left_as_it_was(tmp_path):

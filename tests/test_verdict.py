@@ -3,12 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Kernel, blobs, run
+from helpers import Kernel, audit_answers, blobs, run
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, stats
 
-import mia
 from mia.data.records import Records
 from mia.data.split import RandomSplit
 from mia.errors import InputError
@@ -37,21 +36,6 @@ def test_epsilon_agrees_with_scipys_exact_intervals(true, false):
     expected = np.log(max(1, (low - 0.01) / high, (0.99 - high) / (1 - low)))
     bound = epsilon_lower_bound(flags(true, 80), flags(false, 50), alpha=0.1, delta=0.01)
     assert bound == pytest.approx(expected, abs=1e-6)
-
-
-def audit_answers(members, nonmembers, **options):
-    """Audit a model that answers each record with the given logit for its label."""
-    answers = np.r_[members, nonmembers]
-    keys = np.arange(len(answers)).astype(str)  # text, so that the audit has no features
-    labels, n = np.arange(len(keys)) % 2, len(members)
-    return mia.audit(
-        lambda batch: ((answers + 1) * (2 * labels - 1))[batch.astype(int)],
-        (keys[:n], labels[:n]),
-        (keys[n:], labels[n:]),
-        outputs="logits",
-        allow_weak=True,
-        **options,
-    ).summary
 
 
 def test_without_leakage_few_of_200_audits_claim_any():

@@ -29,7 +29,7 @@ VERSION = 1  # of all the code behind the cached columns
 # The first columns of any model's evidence.
 RESIDUAL, SIGNAL = 0, 1
 
-_MAX_TREE_CLASSES = 4  # trees are fitted once per logit
+MAX_TREE_CLASSES = 4  # trees are fitted once per logit
 _FOLDS = 5
 _CELLS_PER_PASS = 1 << 25  # logits of several shadows that share one solve
 _MAX_DISTORTED = 1024  # columns that enter the ridge regression
@@ -57,7 +57,7 @@ class Neighbours:
             distorted = [self._logits(self.attacker.target, [view]) for view in DISTORTIONS]
 
         def compute() -> Floats:
-            with_trees = not distorted and len(self.records.classes) <= _MAX_TREE_CLASSES
+            with_trees = not distorted and len(self.records.classes) <= MAX_TREE_CLASSES
             by_kernel = partial(self._residuals, [logits, *distorted])
             trees = self._tree_jobs(logits) if with_trees else []
             votes = [lambda: self._label_votes] * (len(self.records.classes) > 2)  # it is kept

@@ -70,7 +70,7 @@ class Refit:
     ) -> list[Answered]:
         tasks = [(*self._rows_of(each), seed) for each, seed in zip(datasets, seeds, strict=True)]
         try:
-            return self._fit_each(tasks, advance)
+            return self._fit_each(tasks, advance) if tasks else []
         except Exception as error:  # the user's training may raise anything
             raise RefitError(first_line(error)) from error
 

@@ -134,7 +134,9 @@ class Audit:
             )
         summary = results.summary
         summary["config"] = describe(self) | {"attacks": describe(attacks)}
-        summary["attacker"] = strength.attacker_of(attacks, summary["findings"], bool(self.attacks))
+        summary["attacker"] = strength.attacker_of(
+            attacks, summary["findings"], bool(self.attacks), pipeline.plan
+        )
         summary["verdict"] = verdict.verdict_of(summary)
         if subject.ids is not None:
             results.scores["id"] = subject.ids.array[results.scores["record"].to_numpy()]

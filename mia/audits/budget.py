@@ -6,6 +6,7 @@ import time
 import numpy as np
 
 from mia.arrays import Ints
+from mia.attacks.neighbours import MAX_TREE_CLASSES
 from mia.audits.subject import Subject
 from mia.data.images import are_images
 from mia.lab.lab import Lab
@@ -17,7 +18,8 @@ from mia.seeds import derive_rng
 
 MAX_SHADOWS = 16  # or two groups of them, if those are more
 # The surrogate's seconds for each record, on two cores.
-_SECONDS, _USUAL_COLUMNS, _SECONDS_PER_FURTHER_COLUMN = 0.0006, 64, 0.000002
+_SECONDS, _USUAL_COLUMNS, _SECONDS_PER_FURTHER_COLUMN = 0.0006, 64, 0.0000015
+_PER_FURTHER_CLASS = 0.7  # of that, as far as trees are fitted for each
 _MIN_SAMPLE = 5000  # records of the usual width
 _ROWS_FOR_WIDTH = 2000
 
@@ -32,6 +34,8 @@ def affordable_rows(subject: Subject, time_budget: float, seed: int) -> tuple[In
         step = max(len(records) // _ROWS_FOR_WIDTH, 1)
         width = Encoder.fit(records.take(slice(None, None, step)).features).width
         seconds += _SECONDS_PER_FURTHER_COLUMN * max(width - _USUAL_COLUMNS, 0)
+        if len(records.classes) <= MAX_TREE_CLASSES:
+            seconds *= 1 + _PER_FURTHER_CLASS * (len(records.classes) - 2)
     share = max(time_budget / 2, _MIN_SAMPLE * _SECONDS) / (seconds * len(records))
     size = max(round(share * len(people)), min(len(people), _MIN_SAMPLE // 10))
     if size >= len(people):

@@ -1,7 +1,6 @@
 """Was the model asked and read as its owner does it, and do the shadows behave like it?"""
 
 from collections.abc import Callable
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from mia.report.findings import Finding
 from mia.report.shift import CLUSTERED
 from mia.stats.fit import Fit
 
-_MAX_SHADOWS_COMPARED, _MAX_RECORDS = 6, 50_000
+_MAX_SHADOWS_COMPARED, _MAX_RECORDS, _FEW = 6, 50_000, 50
 _HARDLY_RELATED = 0.6  # AUC
 _WORSE, _WORSE_BY = 1.5, 0.02  # times the refits' share of wrongly ordered pairs, and beyond that
 _SPREAD_RATIO, _DISTANCE_RATIO = 1.5, 2.0
@@ -123,19 +122,25 @@ def _difference(signals: _Signals, n_people: int) -> str | None:
     low, high = sorted([own_out.std(), their_out.std()])
     if high > _SPREAD_RATIO * low + 2 * noise:
         return f"they are {'less' if their_out.std() < own_out.std() else 'more'} confident"
-    apart = np.sqrt(np.mean(np.r_[own_in - their_in, own_out - their_out] ** 2))
-    if apart > _DISTANCE_RATIO * _among_themselves(signals) + _NEGLIGIBLE:
+    apart = {True: _distance(own_in - their_in), False: _distance(own_out - their_out)}
+    usual = _among_themselves(signals)
+    if any(apart[seen] > _DISTANCE_RATIO * usual[seen] + _NEGLIGIBLE for seen in usual):
         return "their answers differ far more from its answers than from each other's"
     return None
 
 
-def _among_themselves(signals: _Signals) -> float:
-    """Where two agree on having seen a record. A single pair never does."""
+def _among_themselves(signals: _Signals) -> dict[bool, float]:
+    """On records that two have both seen, and on those that neither has, if there are any."""
     shadows, seen = (each[:_MAX_SHADOWS_COMPARED] for each in (signals.shadows, signals.seen))
-    pairs = list(combinations(range(len(shadows)), 2))
-    gaps = np.array([shadows[first] - shadows[second] for first, second in pairs])
-    alike = np.array([seen[first] == seen[second] for first, second in pairs])
-    return float(np.sqrt(np.mean(gaps[alike] ** 2 if alike.any() else gaps**2)))
+    first, second = np.triu_indices(len(shadows), 1)
+    gaps = shadows[first] - shadows[second]
+    alike = {side: (seen[first] == side) & (seen[second] == side) for side in (True, False)}
+    usual = {side: _distance(gaps[both]) for side, both in alike.items() if both.sum() >= _FEW}
+    return usual or dict.fromkeys(alike, _distance(gaps))  # a single pair agrees on none
+
+
+def _distance(gaps: Floats) -> float:
+    return float(np.sqrt(np.mean(gaps**2)))
 
 
 def clustered_outputs(subject: Subject) -> list[Finding]:

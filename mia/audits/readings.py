@@ -85,7 +85,13 @@ def readings(written: pd.DataFrame, typed: pd.DataFrame) -> dict[str, pd.DataFra
 def best_reading(
     model: Any, ways: dict[str, pd.DataFrame], labels: Any, classes: Sequence[str]
 ) -> Inputs:
-    """The one under which the model is surest of the labels, on members and non-members alike."""
+    """The one that spells the most cells as the model's encoders do.
+
+    Among equals, the one under which the model is surest of the labels, on all records alike.
+    """
+    words = _known_words(model)
+    matches = {way: _matches(frame, words) if words else 0 for way, frame in ways.items()}
+    ways = {way: ways[way] for way in ways if matches[way] == max(matches.values())}
     first, *others = ways.values()
     if not others:
         return _inputs(model, first)
@@ -106,6 +112,18 @@ def best_reading(
     best = max(merits, key=merits.__getitem__)
     progress.say(f"The model gets the text {best}, as it does best on that.")
     return _inputs(model, ways[best])
+
+
+def _known_words(model: Any) -> set[str]:
+    lists = (each for part in _fitted_parts(model) for each in getattr(part, "categories_", []))
+    words = {word for each in lists for word in each if isinstance(word, str)}
+    return words | getattr(model, "known_words", set())
+
+
+def _matches(frame: pd.DataFrame, words: set[str]) -> int:
+    """Cells that are known words, less the other words in columns that have any."""
+    known = [column.dropna().isin(words) for _, column in frame.select_dtypes("str").items()]
+    return sum(2 * int(each.sum()) - len(each) for each in known if each.any())
 
 
 def _inputs(model: Any, frame: pd.DataFrame) -> Inputs:

@@ -1,11 +1,12 @@
 """What an audit lacks of full strength. Giving mia less must never make the gate easier."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 from mia.attacks.base import Attack
 from mia.attacks.learned import Learned
 from mia.audits.subject import Subject
+from mia.lab.shadows import ShadowPlan
 from mia.models.foreign import REPEATS
 from mia.report.findings import Finding
 
@@ -52,17 +53,26 @@ def lacking_in(subject: Subject) -> list[Finding]:
     return [{"kind": kind, "message": message} for kind, message in messages.items() if message]
 
 
-def attacker_of(attacks: Sequence[Attack], findings: Sequence[Finding], chosen: bool) -> Any:
+def attacker_of(
+    attacks: Sequence[Attack], findings: Sequence[Finding], chosen: bool, plan: ShadowPlan
+) -> dict[str, Any]:
     """As results.json holds it."""
     lacks = {
         kind: {"kind": kind, "attacker": _WEAKNESSES[kind], "remedy": finding["message"]}
         for finding in findings
         if (kind := finding["kind"]) in _WEAKNESSES
     }
-    if chosen and not any(map(_is_strongest, attacks)):
+    counts = [plan.rounded(attack.n_shadows) for attack in attacks if _is_strongest(attack)]
+    if chosen and not counts:
         lacks["chosen_attacks"] = _CHOSEN
-    return {"full_strength": not lacks, "lacks": list(lacks.values())}
+    # With one group, no shadow can stand in for the target while `learned` trains.
+    wanted = 2 * plan.group_size
+    return {
+        "full_strength": not lacks,
+        "lacks": list(lacks.values()),
+        "shadows_wanted": wanted if counts and max(counts) < wanted else None,
+    }
 
 
-def _is_strongest(attack: Attack) -> bool:
+def _is_strongest(attack: Attack) -> TypeGuard[Learned]:
     return type(attack) is Learned and attack.queries != 1

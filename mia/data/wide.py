@@ -39,7 +39,9 @@ def narrowed(matrix: Any, names: pd.Index | None = None) -> pd.DataFrame:
     table.columns = kept.astype(str) if names is None else names[kept]
     if not len(others):
         return table
-    directions, sizes, _ = randomized_svd(_folded(scaled[:, others]), half, n_iter=2, random_state=0)
+    directions, sizes, _ = randomized_svd(
+        _folded(scaled[:, others]), half, n_iter=2, random_state=0
+    )
     mixed = pd.DataFrame(directions * sizes).add_prefix("mix of the other columns ")
     return pd.concat([table, mixed], axis=1)
 

@@ -14,7 +14,7 @@ from mia.models.batches import in_batches
 from mia.models.encoding import Encoder
 
 _MAX_RECORDS, _MAX_CELLS = 20_000, 1 << 23  # of each side
-_COLUMNS_PER_SPLIT = 64
+_COLUMNS_PER_SPLIT, _COLUMNS_PER_TEST = 64, 32
 _MIN_EXPECTED = 5  # of a class on each side, for the chi-squared test; rarer ones are pooled
 _LEAST_IMPORTANCE = 0.15  # of a column that is named
 _PROBES, _PROBES_PER_BLOCK = 400, 100  # rows of each side whose neighbours are looked up
@@ -102,7 +102,10 @@ class Sides:
         (inputs, names), n = self._encoded, min(map(len, self._samples))
         # On equally many of each: a rare value on a much smaller side would pass for a difference.
         equal = np.r_[:n, len(inputs) - n : len(inputs)]
-        p_values = _p_values(inputs[equal].astype(np.float64), self._is_member[equal], "two-sided")
+        blocks = np.array_split(inputs[equal], inputs.shape[1] // _COLUMNS_PER_TEST + 1, axis=1)
+        p_values = np.concatenate(
+            [_p_values(each.astype(float), self._is_member[equal], "two-sided") for each in blocks]
+        )
         best = int(p_values.argmin())
         return Difference(
             float(p_values[best] * len(p_values)), "features", tuple(names[best : best + 1])

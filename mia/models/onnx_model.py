@@ -53,6 +53,12 @@ class OnnxModel:
         classes = self._classes or self._learnt_classes()
         return None if classes is None or classes == list(range(len(classes))) else classes
 
+    @property
+    def known_words(self) -> set[str]:
+        """The categories that its text inputs are looked up among."""
+        lists = (self._graph.words_after(each.name) for each in self._inputs if each.type == TEXT)
+        return {word for each in lists for words in each for word in words}
+
     def __call__(self, frame: pd.DataFrame) -> np.ndarray:
         answers = self._run(frame)
         roles = self._roles or self._find_roles(*answers[0][:2])

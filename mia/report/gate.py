@@ -85,6 +85,14 @@ class _Judge:
                 f"{percent(high)}, around {self._the_limit}.",
                 self._needed(max(self._headline["tpr"], self._level)),
             ]
+        wanted = (self._summary.get("attacker") or {}).get("shadows_wanted")
+        # So few shadows may find half of the excess over guessing that more would.
+        with_more = high + self._headline["tpr"] - self._level
+        if wanted and not self._allow_weak and with_more > self._limit:
+            return [
+                f"There are too few shadows to tell: no attack finds over {percent(high)}, but "
+                f"with more shadows one might exceed {self._the_limit}. Use {wanted} shadows or more."
+            ]
         for group in filter(self._probably_exceeds, self._summary["exposure"]):
             return [
                 verdict.group_figure(group, self._level),

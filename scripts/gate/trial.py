@@ -1,0 +1,88 @@
+"""Hand each model to the release gate in every form, and count the wrong passes."""
+
+import argparse
+import json
+import re
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import models
+import numpy as np
+from forms import FULL, forms_of
+from joblib import Parallel, delayed
+
+from mia.report.gate import gate
+
+sys.path.append(str(Path(__file__).parent.parent))
+from measure import markdown
+
+LIMITS = (0.02, 0.03, 0.05, 0.07, 0.1, 0.15, 0.2, 0.3, 0.5)
+SPLITS = {"even": 0.5, "80/20": 0.8}
+N_SPARE = 600
+
+
+def case(arguments, name: str, split: str) -> dict:
+    """The results of each form."""
+    if (file := arguments.out / f"{name} {split.replace('/', '-')}.json").exists():
+        return json.loads(file.read_text())
+    warnings.simplefilter("ignore")
+    source, fit = models.MODELS[name]
+    features, labels = models.table(
+        arguments.data, source, arguments.size + N_SPARE, arguments.seed
+    )
+    models.SPARE[:] = features[:N_SPARE], labels[:N_SPARE]
+    features, labels, n = features[N_SPARE:], labels[N_SPARE:], int(SPLITS[split] * arguments.size)
+    model = fit(features[:n], labels[:n])
+    with tempfile.TemporaryDirectory() as folder:
+        forms = forms_of(model, fit, features, labels, n, 0.05, Path(folder))
+        results = {form: run() for form, run in forms.items() if re.search(arguments.forms, form)}
+    file.write_text(json.dumps(results))
+    return results
+
+
+def passes(summary: dict) -> np.ndarray:
+    return np.array([gate(summary, limit)["outcome"] == "passed" for limit in LIMITS])
+
+
+def report(cases: dict) -> None:
+    limits, by_model, by_form = np.array(LIMITS), [], {}
+    for (name, split), results in cases.items():
+        full = results["model"]
+        (low, high), tpr = full["headline"]["tpr_interval"], full["headline"]["tpr"]
+        figure = f"{tpr:.1%} ({low:.1%} to {high:.1%})"
+        by_model.append([name, split, figure, full["gate"]["outcome"], full["verdict"]["outcome"]])
+        for form, summary in results.items():
+            passed, leaky, safe = passes(summary), low > limits, high < limits / 2
+            counts = [1, leaky.sum(), (passed & leaky).sum(), safe.sum(), (passed & safe).sum()]
+            untrusted = summary["verdict"]["outcome"] == "untrusted"
+            by_form.setdefault(form, []).append([*counts, untrusted])
+    print(markdown(["Model", "Split", "TPR at 1% FPR", "Gate at 5%", "Verdict"], by_model))
+    rows = []
+    for form, counts in by_form.items():
+        n, leaky, wrong, safe, right, untrusted = np.sum(counts, axis=0)
+        strength = "full" if form in FULL else "weak"
+        cells = n, f"{wrong} of {leaky}", f"{right} of {safe}", untrusted
+        rows.append([form, strength, *map(str, cells)])
+    header = ["Form", "Strength", "Models", "Leaky, passed", "Safe, passed", "Untrusted"]
+    print(markdown(header, rows))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the benchmarks' folder")
+    parser.add_argument("--out", type=Path, default=Path("outputs/gate"), help="kept between runs")
+    parser.add_argument("--size", type=int, default=5000, help="members and non-members")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--forms", default="", help="a pattern, which must match 'model'")
+    parser.add_argument("--jobs", type=int, default=2)
+    arguments = parser.parse_args()
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    names = [(name, split) for name in models.MODELS for split in SPLITS]
+    results = Parallel(arguments.jobs)(delayed(case)(arguments, *each) for each in names)
+    report(dict(zip(names, results, strict=True)))
+
+
+if __name__ == "__main__":
+    main()
