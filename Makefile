@@ -6,7 +6,7 @@ PEERS := .venv/peers
 .PHONY: demo test install gpu reproduce bench
 
 demo: $(INSTALLED)
-	$(BIN)/python run.py
+	$(BIN)/python run.py target=random_forest attack=learned
 
 test: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -21,6 +21,7 @@ from mia.lab.sharing import unless_busy
 from mia.models.base import Checkable, Learner, is_trained
 from mia.models.defense import Defense, Denoiser, TrainingDefense, needs_nonmembers
 from mia.pipeline import Pipeline, searches
+from mia.report.findings import unrelated_weights
 from mia.report.results import Results
 from mia.seeds import derive_seed
 from mia.settings import Levels, Natural, Several, UserPath, describe, settings
@@ -67,7 +68,9 @@ class Experiment:
             if targets is None:  # another job is training the target
                 pipeline.prepare_shadows(self.attacks, knowledge)
                 targets = self._targets(lab, pipeline.split, recipe)
-            results = pipeline.run(self.attacks, targets[0], knowledge, targets[1])
+            (target, undefended), members = targets, pipeline.split.member
+            noticed = unrelated_weights(members, undefended or target) if is_trained(recipe) else []
+            results = pipeline.run(self.attacks, target, knowledge, undefended, noticed)
         results.summary.update(config=describe(self), data=data)
         return results
 

@@ -218,7 +218,7 @@ def test_columns_in_another_order_give_no_verdict_but_keep_the_figures():
 )
 def test_a_model_that_does_not_fit_its_members_is_untrusted(model, sides, options):
     results = mia.audit(model, **sides, **options, max_tpr=0.5, allow_weak=True)
-    assert "this model's training records" in message(results, "misread")
+    assert "model's training records" in message(results, "misread")
     assert (outcome(results), results.summary["gate"]["outcome"]) == ("untrusted", "undecided")
 
 

@@ -11,6 +11,7 @@ from helpers import mia as command
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse, special, stats
+from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction import DictVectorizer
@@ -28,7 +29,7 @@ from mia.report.gate import gate
 from mia.report.table import print_results
 from mia.report.words import severity_of, severity_scale
 from mia.stats import best_attack
-from mia.stats.intervals import Ranking
+from mia.stats.intervals import Ranking, levels_tried
 
 RECORDS = blobs(400, n_classes=5)
 X, Y = RECORDS.features, RECORDS.labels
@@ -71,6 +72,11 @@ def test_one_group_of_shadows_passes_only_with_room_to_spare():
         ({"model": PRIVATE.predict_proba}, "has no shadow models", "a `train` function"),
         ({"train": fails}, "has no shadow models", "failed (no room)"),
         ({"time_budget": 1e-6}, "has no shadow models", "would not fit the time budget. Raise"),
+        (
+            {"model": PRIVATE.predict, "train": lambda *data: clone(PRIVATE).fit(*data).predict},
+            "sees only the predicted class",
+            "or its probabilities",
+        ),
         ({"n_shadows": 0}, "has no shadow models", "n_shadows is 0"),
         ({"members": X[:200], "nonmembers": X[200:]}, "has no labels", "Give the labels"),
         ({"attacks": ["lira"], "n_shadows": 4}, "only the attacks that you chose", "`learned`"),
@@ -195,9 +201,7 @@ def test_the_scaled_bound_is_not_0_with_250_non_members():
         audit_answers(rng.normal(shift, 1, 1000), rng.normal(0, 1, 250), attacks="marginal")
         for _ in range(20)
     ]
-    assert {
-        each["attacks"][0]["at_fpr"][0]["calibrated"]["tpr_interval"][0] for each in audits
-    } == {0}
+    assert all(each["attacks"][0]["at_fpr"][0]["calibrated"]["tpr_interval"][0] for each in audits)
     assert all(0.05 < each["headline"]["tpr_interval"][0] < 0.4 for each in audits)
 
 
@@ -219,7 +223,7 @@ def test_the_scaled_bound_holds_where_it_is_tight(n_calibration):
 
 @given(st.floats(1e-4, 0.6), st.integers(1, 10**6), st.floats(1e-5, 0.05))
 def test_the_levels_tried_share_the_error(level, n_calibration, tail):
-    tried = best_attack.levels_tried(level, n_calibration, tail)
+    tried = levels_tried(level, n_calibration, tail)
     assert not tried or sum(tried.values()) == pytest.approx(tail)
     assert all(level <= at <= max(level, 0.5) for at in tried)
 

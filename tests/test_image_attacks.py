@@ -2,13 +2,14 @@ import dataclasses
 import json
 import re
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 import timm
 import torch
-from helpers import ONE_THREAD, blobs, command, run
+from helpers import ONE_THREAD, Kernel, blobs, command, run
 from hypothesis import given
 from hypothesis import strategies as st
 from image_files import patterns, write_folder
@@ -43,6 +44,7 @@ from mia.models.mlp import Mlp
 from mia.models.regression import RegressionTask
 from mia.models.vision.backbone import Embedder
 from mia.models.vision.regressor import FineTuning
+from mia.report.findings import unrelated_weights
 
 TWO_PROCESSES = Hardware(accelerator="cpu", devices=2, precision="float32")
 SMALL_NET = FastNet(width=4, epochs=2, batch_size=32, hardware=ONE_THREAD)
@@ -257,6 +259,14 @@ def test_a_trained_target_is_audited_with_its_members(tmp_path):
     assert (results.summary["models_trained"], "shadow_mismatch" in kinds(results)) == (3, True)
     with pytest.raises(InputError, match="split=listed"):
         run(tmp_path, **settings)
+
+
+def test_weights_that_are_unrelated_to_their_members_are_misread():
+    records = blobs(2000)
+    right = Kernel().fit(blobs(seed=1), 0)
+    wrong = SimpleNamespace(logits=lambda batch: batch.features[:, 3:])
+    [finding] = unrelated_weights(records, wrong)
+    assert (finding["kind"], unrelated_weights(records, right)) == ("misread", [])
 
 
 def test_recipes_for_tables_take_pixels_in_memory(tmp_path):

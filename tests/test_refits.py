@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import re
 
 import catboost
 import lightgbm
@@ -12,11 +13,19 @@ from helpers import Kernel, Spy, blobs, halves, kinds, message, run
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.ensemble import RandomForestClassifier, VotingClassifier
+from sklearn.ensemble import (
+    GradientBoostingClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+    VotingClassifier,
+)
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 
 import mia
 from mia.attacks.bayesian import Base
@@ -139,6 +148,30 @@ def test_shadows_that_behave_otherwise_keep_the_gate_shut(train, reason):
     results = mia.audit(FOREST, **SIDES, **LIRA, train=train)
     assert reason in message(results, "shadow_mismatch")
     assert "shadow_mismatch" in [lack["kind"] for lack in results.summary["attacker"]["lacks"]]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    "model",
+    [
+        RandomForestClassifier(5, random_state=0),
+        make_pipeline(StandardScaler(), HistGradientBoostingClassifier(max_iter=5)),
+        GradientBoostingClassifier(n_estimators=2),
+        KNeighborsClassifier(),
+        SVC(),
+        MLPClassifier(4, max_iter=40, learning_rate_init=0.05, random_state=0),
+        lightgbm.LGBMClassifier(n_estimators=3, verbose=-1, n_jobs=1),
+        xgboost.XGBClassifier(n_estimators=3, n_jobs=1),
+        catboost.CatBoostClassifier(3, verbose=0, allow_writing_files=False, thread_count=1),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_a_part_of_the_training_set_is_no_full_audit(model):
+    model.fit(X[:300], Y[:300] < 2)
+    results = mia.audit(model, **halves(X[150:450], Y[150:450] < 2), attacks="base", n_shadows=2)
+    assert kinds(results) == {"shadow_mismatch"}
+    [times] = re.findall(r"([\d.]+) times as many records", message(results, "shadow_mismatch"))
+    assert float(times) == pytest.approx(2, abs=0.2)
 
 
 def test_weights_that_the_refits_lack_are_noticed():

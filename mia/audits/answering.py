@@ -16,6 +16,7 @@ from mia.errors import InputError, first_line
 from mia.models.foreign import Answers
 from mia.models.helpers import with_helpers
 from mia.models.refitting import Cloning
+from mia.models.training_size import trace_of_size
 
 
 class RefitError(InputError):
@@ -34,6 +35,7 @@ class Answered:
     rows: Ints  # in the subject, by the ids that the attacks see
     answers: Floats
     model: Any = None
+    size: float | None = None  # the model's own trace of its number of training records
 
     def logits(self, records: Records) -> Floats:
         rows, source = self.rows[records.ids], self.subject.source
@@ -100,15 +102,15 @@ class Refit:
         lacking = examples[(classes < n_known) & ~np.isin(classes, records.labels)]
         return np.r_[rows, np.resize(rows, len(lacking))], np.r_[rows, lacking]
 
-    def _answered(self, answers: Answers, model: Any) -> Answered:
+    def _answered(self, answers: Answers, model: Any, size: float | None) -> Answered:
         logits = self.subject.on_classes(answers)
         # A model with one answer to all may honestly come out the same again.
         if np.array_equal(logits, self.subject.logits) and np.ptp(logits, axis=0).any():
             raise InputError("it gave the audited model again")
-        return Answered(self.subject, self.rows, logits, model)
+        return Answered(self.subject, self.rows, logits, model, size)
 
 
-def _refitted(source: Source, task: tuple[Ints, Ints, int]) -> tuple[Answers, Any]:
+def _refitted(source: Source, task: tuple[Ints, Ints, int]) -> tuple[Answers, Any, float | None]:
     """A new model's answers on all inputs and, for views of images, the model."""
     assert source.train
     assert source.labels
@@ -116,4 +118,5 @@ def _refitted(source: Source, task: tuple[Ints, Ints, int]) -> tuple[Answers, An
     model = source.train(source.inputs.batch(rows), source.labels.batch(label_rows), seed)
     if model is None:
         raise InputError("`train` returned nothing")
-    return source.answers(model, source.inputs), model if source.inputs.is_images else None
+    kept = model if source.inputs.is_images else None
+    return source.answers(model, source.inputs), kept, trace_of_size(model)

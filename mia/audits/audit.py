@@ -118,17 +118,11 @@ class Audit:
                 _check_attack(attack, subject, refit)
             pipeline.check(attacks)
             model = Answered(subject, ids, subject.logits, source and source.model)
-            knowledge = Knowledge(
-                shadow=lambda _: refit or _no_shadows(),
-                shadows_match=len(rows) == len(subject.records),
-            )
+            knowledge = Knowledge(shadow=lambda _: refit or _no_shadows(), shadows_match=True)
             if knows_members:
                 shadows = pipeline.prepare_shadows(attacks, knowledge)
                 one_refit = partial(self._one_refit, lab, pipeline, refit)
-                noticed += checks.misread(subject, shadows, one_refit)
-                noticed += checks.clustered_outputs(subject)
-                if shadows:
-                    noticed += checks.unlike_the_target(subject, pipeline.blinded, shadows)
+                noticed += checks.check_model(subject, pipeline.blinded, shadows, one_refit)
             results = pipeline.run(
                 attacks, MemoryModel(model, model, 0), knowledge, noticed=noticed
             )

@@ -10,23 +10,54 @@ from mia.arrays import Floats, Mask
 from mia.attacks.signals import log_odds
 from mia.audits.subject import Subject
 from mia.data.blinding import Blinded
+from mia.lab.handles import MemoryModel
 from mia.lab.shadows import Shadows
+from mia.models.training_size import trace_of_size
 from mia.report.findings import Finding
 from mia.report.shift import CLUSTERED
-from mia.stats.fit import Fit
+from mia.stats.fit import HARDLY_RELATED, Fit
 
 _MAX_SHADOWS_COMPARED, _MAX_RECORDS, _FEW = 6, 50_000, 50
-_HARDLY_RELATED = 0.6  # AUC
 _WORSE, _WORSE_BY = 1.5, 0.02  # times the refits' share of wrongly ordered pairs, and beyond that
 _SPREAD_RATIO, _DISTANCE_RATIO = 1.5, 2.0
+_MORE_RECORDS = 1.3
 _NEGLIGIBLE = 0.25  # of the signals' spread
 _FAR_ROWS, _LEAST_CORRELATION = 32, 0.1
 
 _CAUSES = (
     "Check that the columns, their order, the spelling of categories and any scaling are as in "
-    "training, that the labels belong to their rows, and that the members are this model's "
-    "training records."
+    "training, that the labels belong to their rows, and that the members are all of this "
+    "model's training records."
 )
+
+
+def check_model(
+    subject: Subject,
+    blinded: Blinded,
+    shadows: Shadows | None,
+    one_refit: Callable[[], Shadows | None],
+) -> list[Finding]:
+    """Refits on fewer records than the model had fit them better, and are no yardstick."""
+    found = clustered_outputs(subject)
+    if shadows and len(blinded.candidates) < len(subject.records):
+        return found + misread(subject, None, lambda: shadows)
+    if shadows and (smaller := _trained_on_more(subject, shadows)):
+        return found + misread(subject, None, lambda: shadows) + smaller
+    found += misread(subject, shadows, one_refit)
+    return found + (unlike_the_target(subject, blinded, shadows) if shadows else [])
+
+
+def _trained_on_more(subject: Subject, shadows: Shadows) -> list[Finding]:
+    refits = (each.model.size for each in shadows.models if isinstance(each, MemoryModel))
+    sizes, own = list(filter(None, refits)), subject.source and trace_of_size(subject.source.model)
+    if not (own and sizes and own > _MORE_RECORDS * max(sizes)):
+        return []
+    message = (
+        f"The model seems to have been trained on {own / np.mean(sizes):.1f} times as many records "
+        "as its shadows, or with weights. Give the whole training set as members, and any weights "
+        "or resampling in a `train` function."
+    )
+    return [{"kind": "shadow_mismatch", "message": message}]
 
 
 def misread(
@@ -41,9 +72,7 @@ def misread(
     rows = np.flatnonzero(subject.is_member)
     own = Fit.of(subject.logits[rows], subject.records.labels[rows])
     # A model may honestly give one answer to all, where a class is rare.
-    unrelated = np.ptp(subject.logits[rows], axis=0).any() and (
-        own.auc - 2 * own.chance_error <= 0.5 and own.auc + 2 * own.error < _HARDLY_RELATED
-    )
+    unrelated = own.is_by_chance and np.ptp(subject.logits[rows], axis=0).any()
     if not (shadows or unrelated):
         return []
     if (shadows := shadows or one_refit()) is None:
@@ -60,7 +89,7 @@ def misread(
     worst = min(fits)
     margin = 2.5 * np.hypot(own.error, worst.error)
     far_worse = 1 - own.auc > _WORSE * (1 - worst.auc) + _WORSE_BY + margin
-    if not far_worse and not (unrelated and worst.auc > _HARDLY_RELATED + margin):
+    if not far_worse and not (unrelated and worst.auc > HARDLY_RELATED + margin):
         return []
     message = (
         f"The model fits its own members much worse (AUC {own.auc:.2f}) than its refits fit theirs "
@@ -119,9 +148,12 @@ def _difference(signals: _Signals, n_people: int) -> str | None:
         return "they know its members without having been trained on them"
     if abs(own_gap - their_gap) > max(0.4 * max(own_gap, their_gap), _NEGLIGIBLE, 2 * noise):
         return f"they overfit {'less' if their_gap < own_gap else 'more'}"
-    low, high = sorted([own_out.std(), their_out.std()])
-    if high > _SPREAD_RATIO * low + 2 * noise:
-        return f"they are {'less' if their_out.std() < own_out.std() else 'more'} confident"
+    # Each shadow's own, as some recipes differ widely from one fit to the next.
+    spreads, own = signals.shadows.std(axis=1, where=~signals.seen), own_out.std()
+    if own > _SPREAD_RATIO * spreads.max() + 2 * noise:
+        return "they are less confident"
+    if spreads.min() > _SPREAD_RATIO * own + 2 * noise:
+        return "they are more confident"
     apart = {True: _distance(own_in - their_in), False: _distance(own_out - their_out)}
     usual = _among_themselves(signals)
     if any(apart[seen] > _DISTANCE_RATIO * usual[seen] + _NEGLIGIBLE for seen in usual):

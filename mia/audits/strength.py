@@ -14,6 +14,7 @@ from mia.report.findings import Finding
 _WEAKNESSES = {
     "no_labels": "has no labels",
     "no_features": "has no features",
+    "classes_only": "sees only the predicted class",
     "no_shadows": "has no shadow models",
     "shadow_mismatch": "has shadows unlike the model",
     "sampled": "has only a sample of the records",
@@ -40,6 +41,9 @@ def lacking_in(subject: Subject) -> list[Finding]:
         "no_features": not subject.records.has_features
         and "There are no features that the attacks can read, such as a table's columns or images. "
         "Give them: an attacker who knows them may find much more.",
+        "classes_only": _gives_classes_only(subject)
+        and "The outputs are predicted classes only. Give the model itself, or its probabilities "
+        "or logits: an attacker who has those, or asks about nearby records, may find much more.",
         "shared_people": subject.n_shared_ids
         and f"{subject.n_shared_ids:,} ids occur among both members and non-members. If they name "
         "people, anyone with a row in training is a member, and these figures understate the "
@@ -51,6 +55,14 @@ def lacking_in(subject: Subject) -> list[Finding]:
         "take it. If that is a slip, call `eval()` first.",
     }
     return [{"kind": kind, "message": message} for kind, message in messages.items() if message]
+
+
+def _gives_classes_only(subject: Subject) -> bool:
+    """Not so for a model whose own probabilities are 0 and 1, such as a full tree."""
+    if subject.source and hasattr(subject.source.model, "predict_proba"):
+        return False
+    logits = subject.logits[:, : subject.n_known_classes]
+    return bool(logits.max() == 0 and ((logits == 0) | (logits == logits.min())).all())
 
 
 def attacker_of(

@@ -151,7 +151,7 @@ def _objective(model: Any) -> str | None:
 
 
 def _margin(model: Any) -> Callable[[Any], Any] | None:
-    last = _last_step(model)
+    last = last_step(model)
     for library, options in _MARGINS.items():
         if comes_from(last, library):
             if library == "xgboost" and type(model).__name__ == "Booster":
@@ -164,14 +164,14 @@ def _margin(model: Any) -> Callable[[Any], Any] | None:
     return margin
 
 
-def _last_step(model: Any) -> Any:
+def last_step(model: Any) -> Any:
     """The classifier inside pipelines, searches and wrappers that hand its scores through."""
     if hasattr(model, "steps"):
-        return _last_step(model.steps[-1][1])
+        return last_step(model.steps[-1][1])
     inner = getattr(model, "best_estimator_", None)
     if inner is None and hasattr(model, "support_"):  # a selector, as RFE
         inner = getattr(model, "estimator_", None)
-    return model if inner is None else _last_step(inner)
+    return model if inner is None else last_step(inner)
 
 
 def _agree(first: Floats, second: Floats) -> bool:

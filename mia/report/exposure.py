@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from mia.arrays import Floats, Ints
-from mia.stats.best_attack import levels_tried, lower_bound
-from mia.stats.intervals import Ranking
+from mia.stats.best_attack import lower_bound
+from mia.stats.intervals import Ranking, levels_tried
 from mia.stats.people import People
 from mia.stats.roles import Roles
 

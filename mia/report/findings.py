@@ -7,16 +7,18 @@ import numpy as np
 
 from mia.arrays import Floats, Ints
 from mia.data.blinding import Blinded
+from mia.data.records import Records
 from mia.data.split import Split
 from mia.lab.handles import LabModel, signal_of
 from mia.lab.shadows import SIZE_TOLERANCE
 from mia.stats.calibration import records_needed
+from mia.stats.fit import Fit
 from mia.stats.roles import Roles
 
 Finding = dict[str, Any]
 
 FALSE_ALARMS = 0.002  # the chance that one of the tests speaks when all is well
-_MAX_COMPARED = 100_000
+_MAX_COMPARED, _MEMBERS_FITTED = 100_000, 2000
 
 
 def mix_ups(blinded: Blinded, target: LabModel) -> list[Finding]:
@@ -51,6 +53,19 @@ def mix_ups(blinded: Blinded, target: LabModel) -> list[Finding]:
         )
         findings.append({"kind": "wrong_classes", "message": message})
     return findings
+
+
+def unrelated_weights(members: Records, target: LabModel) -> list[Finding]:
+    """Weights that are asked wrongly hide their members."""
+    sample = members.take(slice(_MEMBERS_FITTED))
+    if not (fit := Fit.of(target.logits(sample), sample.labels)).is_by_chance:
+        return []
+    message = (
+        f"The target's outputs are unrelated to its own members' labels (AUC {fit.auc:.2f}). "
+        "Check that target.weights, the preprocessing and the order of the classes are as in "
+        "training."
+    )
+    return [{"kind": "misread", "message": message}]
 
 
 def repeated_rows(split: Split) -> list[Finding]:

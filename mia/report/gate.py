@@ -91,7 +91,8 @@ class _Judge:
         if wanted and not self._allow_weak and with_more > self._limit:
             return [
                 f"There are too few shadows to tell: no attack finds over {percent(high)}, but "
-                f"with more shadows one might exceed {self._the_limit}. Use {wanted} shadows or more."
+                f"with more shadows one might exceed {self._the_limit}.",
+                f"Use {wanted} shadows or more.",
             ]
         for group in filter(self._probably_exceeds, self._summary["exposure"]):
             return [

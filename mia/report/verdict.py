@@ -23,10 +23,10 @@ DISTRUST = ("misread", "shift", "swapped", "wrong_classes")
 Summary = dict[str, Any]
 
 _MEANINGS = {
-    "slight": "an attacker does a little better than guessing",
-    "moderate": "an attacker can single out some members",
-    "high": "an attacker can single out many members",
-    "severe": "the model reveals who was in its training data",
+    "slight": "an attacker {}does a little better than guessing",
+    "moderate": "an attacker can {}single out some members",
+    "high": "an attacker can {}single out many members",
+    "severe": "the model {}reveals who was in its training data",
 }
 _CAVEATS = {
     "no_features": "Without the records' features, leakage cannot be told from drift between "
@@ -122,8 +122,8 @@ def verdict_of(summary: Summary) -> Summary:
         figures.append(f"These figures are for {weaker}.")
     if lower > level:
         grade, least = severity_of(tpr, level), severity_of(lower, level)
-        doubt = "" if grade == least else f" (at least {least})"
-        opening = f"{grade.capitalize()} leakage{doubt}{where}: {_MEANINGS[grade]}."
+        doubt, hedge = ("", "") if grade == least else (f" (at least {least})", "probably ")
+        opening = f"{grade.capitalize()} leakage{doubt}{where}: {_MEANINGS[grade].format(hedge)}."
         return verdict("leaks", opening, *figures, *drift_caveats(summary), severity=grade)
     if headline is None:
         return verdict("too_few_records", *figures)

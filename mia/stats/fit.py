@@ -7,6 +7,7 @@ from scipy import special
 
 from mia.arrays import Floats, Ints
 
+HARDLY_RELATED = 0.6  # AUC
 _MAX_CELLS, _MAX_CLASSES = 1 << 20, 50
 
 
@@ -14,6 +15,13 @@ class Fit(NamedTuple):
     auc: float  # of each class's probability, for that class against the rest
     error: float  # its standard error
     chance_error: float  # the same, if outputs and labels are unrelated
+
+    @property
+    def is_by_chance(self) -> bool:
+        """No better than chance, on enough records that a useful model would show."""
+        return (
+            self.auc - 2 * self.chance_error <= 0.5 and self.auc + 2 * self.error < HARDLY_RELATED
+        )
 
     @classmethod
     def of(cls, logits: Floats, labels: Ints) -> "Fit":

@@ -14,9 +14,9 @@ def calibrated_point(p_values: Floats, roles: Roles, level: float) -> Point | No
     """Flag p <= level. No non-member takes part in setting its own threshold."""
     if not roles.supports(level):
         return None
-    interval = [*roles.ranking(p_values).interval(level)]
-    flagged = p_values <= level
-    return rates(flagged[roles.member], flagged[roles.nonmember]) | {"tpr_interval": interval}
+    (low, high), flagged = roles.ranking(p_values).interval(level), p_values <= level
+    point = rates(flagged[roles.member], flagged[roles.nonmember])
+    return point | {"tpr_interval": [min(low, point["tpr"]), high]}
 
 
 def roc_point(roc: Roc, n_nonmembers: int, level: float) -> Point | None:

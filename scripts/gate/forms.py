@@ -59,6 +59,9 @@ def forms_of(model, fit, features, labels, n_members: int, limit: float, folder:
         write(folder / name)
         return command(table, "--model", folder / name, *options)
 
+    def classes(fitted):
+        return lambda batch: probabilities(fitted, batch).argmax(axis=1)
+
     def raises(features, labels):
         raise RuntimeError("out of memory")
 
@@ -74,7 +77,7 @@ def forms_of(model, fit, features, labels, n_members: int, limit: float, folder:
         "sparse": lambda: through(lambda rows: rows.toarray(), sparse.csr_matrix(features)),
         "2 shadows": lambda: audit(model, train=train, n_shadows=2),
         "function": lambda: audit(function),
-        "classes only": lambda: audit(lambda batch: function(batch).argmax(axis=1)),
+        "classes and train": lambda: audit(classes(model), train=lambda *data: classes(fit(*data))),
         "no labels": lambda: mia.audit(model, features[:n], features[n:], max_tpr=limit).to_dict(),
         "train raises": lambda: audit(model, train=raises),
         "no time": lambda: audit(model, train=train, time_budget=1e-4),
