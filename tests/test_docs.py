@@ -10,7 +10,16 @@ from helpers import ROOT, command, loans
 
 
 @pytest.mark.parametrize(
-    "page", ["audit.md", "configuration.md", "datasets.md", "defenses.md", "gate.md", "python.md", "sweeps.md"]
+    "page",
+    [
+        "audit.md",
+        "configuration.md",
+        "datasets.md",
+        "defenses.md",
+        "gate.md",
+        "python.md",
+        "sweeps.md",
+    ],
 )
 def test_examples(page, tmp_path):
     (tmp_path / "run.py").symlink_to(ROOT / "run.py")

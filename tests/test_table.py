@@ -94,7 +94,7 @@ def test_parquet_types(tmp_path):
     assert records.features.iloc[0].tolist() == ["01234", 86400, 1, 1.5, 3]
     assert records.features.iloc[1, 1:].isna().all()
     with pytest.raises(InputError, match="'tags' holds neither"):
-        load(tmp_path, frame.assign(tags=[[1]] * 8).to_parquet(), "t.parquet")
+        load(tmp_path, frame.assign(tags=[[1], [1, 2]] * 4).to_parquet(), "t.parquet")
 
 
 def test_drop_and_categorical(tmp_path):

@@ -1,6 +1,6 @@
 """`mia.audit` and `mia.infer`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from mia.audits.audit import Audit
 from mia.audits.copies import without_copies
 from mia.audits.subject import Source, Subject
 from mia.data.columns import find_columns
+from mia.data.frames import Frame
 from mia.data.given import Inputs, comes_from
 from mia.data.groups import groups_of
 from mia.data.labels import names_of
@@ -48,6 +49,7 @@ def audit(
 
     Args:
         model: A fitted estimator, a torch module, or a function from a batch to its outputs.
+            None, if `X` holds the model's saved outputs.
         members: The training set: `(X, y)`, `X` alone, or a torch dataset.
         nonmembers: Records from the same population that had no part in training or tuning.
         attacks: Names or attack objects. By default, the strongest that fit `time_budget`.
@@ -138,12 +140,14 @@ def _subject(
     persons = None
     if isinstance(person, str):
         [(name, persons)] = _columns(inputs, [person], f"person={_PAIR}").items()
-        for_attacks = Inputs(inputs.values.drop(columns=name))
+        for_attacks = inputs.without(name)
         if not _takes_column(model, name, inputs.width):
             inputs = for_attacks
     elif person is not None:
         persons = column("person", person)
     names = persons if ids is None else column("ids", ids)
+    names = _own_ids(inputs, sides.values()) if names is None else names
+    model = np.asarray if model is None else model
 
     is_member, label_values = np.repeat([True, False], sizes), labels and labels.values
     answers = answers_of(model, inputs, kind, names_of(label_values), is_member)
@@ -191,12 +195,30 @@ def _pair(name: str, given: Any) -> tuple[Inputs, Inputs | None]:
             and (isinstance(given, tuple) or np.ndim(given[0]) > 1)
         ):
             given = given, None
-        inputs, labels = (None if part is None else Inputs.of(part) for part in given)
+        inputs, labels = (None if part is None else _inputs(part) for part in given)
     if not inputs:
         raise InputError(f"{name} is empty. Give some records.")
     if labels is not None and len(labels) != len(inputs):
         raise InputError(f"{name} has {len(inputs):,} rows but {len(labels):,} labels.")
     return inputs, labels
+
+
+def _inputs(given: Any) -> Inputs:
+    return Frame.of(given) if Frame.holds(given) else Inputs.of(given)
+
+
+def _own_ids(inputs: Inputs, sides: Iterable[Any]) -> pd.Series | None:
+    """A DataFrame's index or an image folder's paths, if they tell all records apart."""
+    names = None
+    if isinstance(inputs.values, pd.DataFrame):
+        names = inputs.values.index.to_flat_index().to_series().reset_index(drop=True)
+    elif all(comes_from(side, "torch.utils.data") for side in sides):
+        from mia.models.neural.user_data import paths_of
+
+        names = pd.Series([path for side in sides for path in paths_of(side)])
+    if names is None or len(names) != len(inputs) or not names.is_unique:
+        return None
+    return None if names.equals(pd.Series(range(len(names)))) else names
 
 
 def _is_torch(given: Any) -> bool:

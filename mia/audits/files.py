@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from mia.arrays import Mask
-from mia.audits import saved
+from mia.audits import saved, two_files
 from mia.audits.copies import without_copies
 from mia.audits.readings import best_reading, readings, text_inputs
 from mia.audits.subject import Source, Subject
 from mia.data import columns
-from mia.data.given import Inputs
+from mia.data.array_files import MEMBER_COLUMN
 from mia.data.groups import groups_of
 from mia.data.labels import class_name, names_of
 from mia.data.table_file import TableFile
@@ -51,19 +51,22 @@ class Layout:
         if sum(map(bool, [self.probabilities, self.logits, self.model])) != 1:
             raise InputError("Give exactly one of --probabilities, --logits and --model.")
 
-    def of_members(self, file: TableFile, member: str) -> Subject:
-        frame = file.read(trim=not self.model)
-        [name] = columns.find_columns(frame, [member], file.path)
+    def of_members(self, file: TableFile, member: str | None) -> Subject:
+        frame = file.read(trim=not self.model, may_lack_header=True)
+        if member is None and MEMBER_COLUMN not in frame.columns.str.casefold():
+            raise InputError(
+                "Say which records the model was trained on: name their column with --member, or "
+                "give the others' file with --nonmembers."
+            )
+        [name] = columns.find_columns(frame, [member or MEMBER_COLUMN], file.path)
         is_member = _membership(frame.pop(name))
         frame = frame.drop(columns=_one_hot_twins(frame, name, is_member))
         return self._subject(file, frame, is_member)
 
-    def of_unknown(self, file: TableFile, nonmembers: TableFile) -> Subject:
-        if file.is_typed != nonmembers.is_typed:
-            raise InputError(f"Save {file.path} and {nonmembers.path} in the same format.")
-        first, second = (Inputs(each.read(trim=not self.model)) for each in (file, nonmembers))
-        frame = first.joined(second, "records").values.reset_index(drop=True)
-        return self._subject(file, frame, np.arange(len(frame)) < len(first))
+    def of_two_files(self, file: TableFile, nonmembers: TableFile) -> Subject:
+        """The first holds the members or, for `infer`, the records of unknown membership."""
+        file, frame, n_first = two_files.joined(file, nonmembers, trim=not self.model)
+        return self._subject(file, frame, np.arange(len(frame)) < n_first)
 
     def _subject(self, file: TableFile, written: pd.DataFrame, is_member: Mask) -> Subject:
         model, frame = self.model and load_model(self.model, self.run_code), written
@@ -95,7 +98,15 @@ class Layout:
         )
         if model is None:
             kind: Kind = "logits" if self.logits else "probabilities"
-            answers = saved.take_answers(frame, parts.outputs, kind, decimal, labels, is_member)
+            answers = saved.take_answers(
+                frame,
+                parts.outputs,
+                kind,
+                decimal,
+                labels,
+                is_member,
+                self.probabilities or self.logits,
+            )
         else:
             ways = {"as it is": frame[list(typed)]} if file.is_typed else readings(written, typed)
             ways = {way: each.rename(columns=parts.inputs) for way, each in ways.items()}

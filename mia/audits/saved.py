@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ def take_answers(
     decimal: columns.DecimalMark,
     labels: Any,
     is_member: Mask,
+    matrices: Sequence[str],  # names that may stand for all columns of a matrix
 ) -> Answers:
     """The columns leave the frame, as their text takes three times the memory."""
     values = np.empty((len(frame), len(names)))
@@ -30,7 +32,10 @@ def take_answers(
         values[:, position] = columns.outputs_of(frame.pop(name), decimal)
     pa.default_memory_pool().release_unused()
     answers = answers_in(at_common_precision(values, is_member), kind, names_of(labels))
-    return answers if answers.classes else _named_by_columns(answers.logits, names, labels)
+    # The number of a matrix's only column, as in 0 or p_0, does not mean the class 0.
+    if answers.classes or (len(names) == 1 and names[0] in ["0", *(f"{m}_0" for m in matrices)]):
+        return answers
+    return _named_by_columns(answers.logits, names, labels)
 
 
 def _named_by_columns(logits: np.ndarray, headers: list[str], labels: Any) -> Answers:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -51,7 +52,7 @@ def _columns(*flags: str, help: str) -> Any:
     return Option(*flags, metavar="COLUMNS", help=help)
 
 
-File = Annotated[Path, Argument(help="A table: CSV, Parquet, xlsx or npz.")]
+File = Annotated[Path, Argument(help="A table: CSV, Parquet, xlsx, npz or npy.")]
 Label = Annotated[str | None, Option(metavar="COLUMN", help="The true class.")]
 Probabilities = Annotated[Many, _columns(help="Saved probabilities, such as 'p_*'.")]
 Logits = Annotated[Many, _columns(help="Saved logits.")]
@@ -75,8 +76,14 @@ Sheet = Annotated[str | None, Option(help="Of a workbook.")]
 def audit(
     file: File,
     member: Annotated[
-        str, Option(metavar="COLUMN", help="Whether the model was trained on the row.")
-    ],
+        str | None,
+        Option(
+            metavar="COLUMN", help="Whether the model was trained on the row. [default: member]"
+        ),
+    ] = None,
+    nonmembers: Annotated[
+        Path | None, Option(help="A table of the non-members, if FILE holds only the members.")
+    ] = None,
     label: Label = None,
     probabilities: Probabilities = None,
     logits: Logits = None,
@@ -120,7 +127,7 @@ def audit(
     out: Out = None,
 ) -> None:
     """Audit a trained model, from its saved predictions or from data and a model file."""
-    with exit_on_error(), _claimed(out, own_files.RESULTS, [file, model]) as folder:
+    with exit_on_error(), _claimed(out, own_files.RESULTS, [file, nonmembers, model]) as folder:
         from mia.audits import commands
         from mia.audits.audit import Audit
         from mia.audits.files import Layout
@@ -137,8 +144,13 @@ def audit(
                 groups=group or (), categorical=categorical or (), classes=items(classes),
                 person=person,
             )  # fmt: skip
-            table = TableFile(path=file, decimal=decimal, encoding=encoding, sheet=sheet)
-            subject = layout.of_members(table, member)
+            table = partial(TableFile, decimal=decimal, encoding=encoding, sheet=sheet)
+            if member and nonmembers:
+                raise InputError("Give --member or --nonmembers, and not both.")
+            if nonmembers:
+                subject = layout.of_two_files(table(path=file), table(path=nonmembers))
+            else:
+                subject = layout.of_members(table(path=file), member)
             status = commands.audit(options, subject, folder)
     sys.exit(status)
 
@@ -186,4 +198,4 @@ def infer(
                 TableFile(path=path, decimal=decimal, encoding=encoding, sheet=sheet)
                 for path in (file, nonmembers)
             )
-            commands.infer(options, layout.of_unknown(unknown, known), folder)
+            commands.infer(options, layout.of_two_files(unknown, known), folder)

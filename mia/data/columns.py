@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ DecimalMark = Literal[".", ","]
 
 MAX_CLASSES = 1000
 
+_ROWS_SAMPLED = 2000
 _MISSING = ["", "?", "na", "n/a", "#n/a", "nan", "null"]
 _MISSING_NUMBER = ["-", "--", ".", "none"]  # in a text column these may be real values
 _MOSTLY = 0.8  # a column with this share of numbers is taken to be meant as numbers
@@ -110,6 +111,23 @@ def decimal_mark(cells: pd.DataFrame) -> DecimalMark:
     return "," if "," in examples else "."
 
 
+def evident_mark(cells: pd.DataFrame) -> DecimalMark | None:
+    """None if the first rows show neither mark, or both."""
+    examples = _mark_examples(cells.head(_ROWS_SAMPLED))
+    marks = [mark for mark in get_args(DecimalMark) if mark in examples]
+    return marks[0] if len(marks) == 1 else None
+
+
+def with_decimal_points(cells: pd.DataFrame) -> pd.DataFrame:
+    """The same table, with points and commas exchanged in its columns of numbers."""
+    swapped = {
+        name: column.str.translate(str.maketrans(",.", ".,"))
+        for name, column in cells.items()
+        if _numbers(tidy_text(column).dropna().head(_ROWS_SAMPLED), ",").notna().mean() >= _MOSTLY
+    }
+    return cells.assign(**swapped)
+
+
 def _mark_examples(cells: pd.DataFrame) -> dict[str, str]:
     """A number that needs the mark ".", one that needs ",", and one that "either" would explain."""
     examples = {}
@@ -154,7 +172,7 @@ def tidy_labels(column: pd.Series, decimal: DecimalMark) -> pd.Series:
     if labels.dtype != "str":
         return labels
     codes, spellings = pd.factorize(labels)
-    spellings = spellings.to_series(index=range(len(spellings)))
+    spellings = spellings.to_series(index=range(len(spellings))).str.normalize("NFC")
     bare = spellings.str.removesuffix(".")
     spellings = bare.where(bare.isin(spellings), spellings)
     numbers = _numbers(spellings, decimal)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from itertools import islice
 from pathlib import Path
@@ -15,6 +16,7 @@ from mia.errors import InputError
 
 _SEPARATORS = ",;\t|"
 _LINES_SAMPLED = 200
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf|nan", re.IGNORECASE)
 
 
 class _Layout(NamedTuple):
@@ -26,7 +28,11 @@ class _Layout(NamedTuple):
 
 
 def read_cells(
-    path: Path, encoding: str, origin: Path | None = None, trim: bool = True
+    path: Path,
+    encoding: str,
+    origin: Path | None = None,
+    trim: bool = True,
+    may_lack_header: bool = False,
 ) -> pd.DataFrame:
     """The cells under the header as text, without empty rows and unnamed filler columns.
 
@@ -36,8 +42,11 @@ def read_cells(
         if not (layout := _find_layout(path, encoding)):
             raise InputError(
                 f"{origin or path} holds no table. It needs a header and rows below it, with "
-                "columns separated by commas, semicolons, tabs or bars."
+                "columns separated by commas, semicolons, tabs, bars or spaces."
             )
+        if may_lack_header and _is_data(layout.header):
+            names = list(map(str, range(layout.width)))
+            layout = layout._replace(header=names, header_end=layout.header_end - 1)
         cells = _read_rows(path, encoding, layout)
     except UnicodeError as error:
         raise InputError(
@@ -66,7 +75,23 @@ def _find_layout(path: Path, encoding: str) -> _Layout | None:
     with io.TextIOWrapper(pa.input_stream(path), encoding, newline="") as text:
         lines = list(islice(text, _LINES_SAMPLED))
     layouts = [layout for mark in _SEPARATORS if (layout := _layout_with(mark, lines))]
-    return max(layouts, default=None)
+    # Text has spaces in it, so they separate only where nothing else does.
+    return max(layouts, default=None) or _one_column(lines) or _layout_with(" ", lines)
+
+
+def _one_column(lines: list[str]) -> _Layout | None:
+    cells = [(line.strip().strip('"'), end) for end, line in enumerate(lines, 1) if line.strip()]
+    if len(cells) < 2 or not all(_NUMBER.fullmatch(cell) for cell, _ in cells[1:]):
+        return None
+    return _Layout(len(cells), 1, "|", [cells[0][0]], cells[0][1])
+
+
+def _is_data(row: list[str]) -> bool:
+    """All numbers, and not the rising whole ones that name columns or classes."""
+    if not all(map(_NUMBER.fullmatch, row)):
+        return False
+    whole = [int(cell) for cell in row if cell.isdecimal()]
+    return len(whole) < len(row) or whole != sorted(set(whole))
 
 
 def _layout_with(separator: str, lines: list[str]) -> _Layout | None:
@@ -80,13 +105,24 @@ def _layout_with(separator: str, lines: list[str]) -> _Layout | None:
     if not widths:
         return None
     width, agreeing = widths.most_common(1)[0]
+    if len(rows) > 2 and _names_rows(lines, rows, width):
+        return _Layout(agreeing, width, separator, ["", *rows[0][0]], rows[0][1])
     rows = [(row, end) for row, end in rows if len(row) == width]
     # A title fills fewer cells than the header, which names all columns but perhaps an index.
     fullest = max(sum(map(bool, row)) for row, _ in rows)
     for row, end in rows[:-1]:
         if sum(map(bool, row)) >= max(fullest - (not row[0]), 2):
-            return _Layout(agreeing, width, separator, row, end)
+            header = [row[0].removeprefix("# "), *row[1:]]  # as NumPy writes it
+            return _Layout(agreeing, width, separator, header, end)
     return None
+
+
+def _names_rows(lines: list[str], rows: list[tuple[list[str], int]], width: int) -> bool:
+    """As R's write.table has it: each row starts with its name, which the header leaves out."""
+    (header, _), (first, end), *_ = rows
+    is_named = first[0].isdecimal() or lines[end - 1].startswith('"')
+    has_numbers = any(map(_NUMBER.fullmatch, first[1:]))
+    return len(header) + 1 == len(first) == width and is_named and has_numbers
 
 
 def _read_rows(path: Path, encoding: str, layout: _Layout) -> pd.DataFrame:

@@ -106,6 +106,9 @@ class Inputs:
         join = sparse.vstack if sparse.issparse(first) else np.concatenate
         return Inputs(join([first, second]), self.restore)
 
+    def without(self, column: Any) -> "Inputs":
+        return Inputs(self.values.drop(columns=column))
+
     def features(self) -> Features:
         """For the attacks. Free text gives none."""
         values = self.values

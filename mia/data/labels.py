@@ -1,5 +1,6 @@
 """Match a user's labels with the columns of their model's outputs."""
 
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -29,7 +30,8 @@ def label_column(labels: Any) -> tuple[Ints, list[str]]:
         raise InputError(
             f"The label is missing for {(codes < 0).sum():,} records. Fill it in, or remove them."
         )
-    names = list(map(class_name, distinct))
+    merged, names = pd.factorize(np.array(list(map(class_name, distinct)), object))
+    codes, names = merged[codes], list(names)
     if distinct.dtype.kind == "f" and (distinct % 1 != 0).any() and len(names) > len(codes) ** 0.5:
         raise InputError(f"The labels are continuous, as in a regression. {_ONLY_CLASSIFIERS}")
     return codes, names
@@ -40,8 +42,8 @@ def names_of(labels: Any) -> list[str] | None:
 
 
 def class_name(value: Any) -> str:
-    """1, 1.0, '1' and True are one class."""
-    text = str(value).strip()
+    """1, 1.0, '1' and True are one class, as are the Unicode forms of one word."""
+    text = unicodedata.normalize("NFC", str(value)).strip()
     text = {"true": "1", "false": "0"}.get(text.lower(), text)
     with suppress(ValueError, OverflowError):
         if float(text) == int(float(text)) and text[:2] not in [f"0{digit}" for digit in range(10)]:

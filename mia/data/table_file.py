@@ -1,4 +1,4 @@
-"""Read a user's table from delimited text, Parquet, a workbook or NumPy's npz."""
+"""Read a user's table from delimited text, Parquet, a workbook or NumPy's files."""
 
 import codecs
 import tempfile
@@ -6,20 +6,20 @@ import zipfile
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
 from mia.data import columns
 from mia.data.archives import DAMAGE
+from mia.data.array_files import read_npy, read_npz, with_lists_spread
 from mia.data.delimited import read_cells
 from mia.errors import InputError, first_line
 from mia.settings import UserPath, settings
 
 MAX_BYTES, MAX_WORKBOOK_BYTES = 8 * 10**9, 5 * 10**8  # unpacked
 
-_PARQUET, _ARRAYS = (".parquet", ".pq"), (".npz",)
+_PARQUET, _ARRAYS = (".parquet", ".pq"), (".npz", ".npy")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _MARKS: dict[str, columns.DecimalMark] = {"point": ".", "comma": ","}
 _ROWS_SAMPLED = 1000
@@ -45,19 +45,23 @@ class TableFile:
         """Whether the file records its columns' types. If not, `read` gives text."""
         return self.path.suffix.lower() in _PARQUET + _ARRAYS
 
-    def read(self, trim: bool = True) -> pd.DataFrame:
-        """`trim` takes the spaces from around a text file's cells."""
+    def read(self, trim: bool = True, may_lack_header: bool = False) -> pd.DataFrame:
+        """`trim` takes the spaces from around a text file's cells.
+
+        With `may_lack_header`, the columns of a plain matrix are named by their numbers.
+        """
         if not self.path.exists():
             raise InputError(f"There is no file {self.path.absolute()}. Check the path.")
         try:
             self._check_size()
-            frame = self._parse(trim)
+            frame = self._parse(trim, may_lack_header)
         except (*DAMAGE, pa.ArrowException) as error:
             raise InputError(f"Cannot read {self.path} as a table: {first_line(error)}") from error
         if frame.empty:
             raise InputError(f"{self.path} has no rows.")
         frame.columns = names = frame.columns.map(str)
-        if not self.is_typed and _header_is_data(frame):
+        is_numbered = list(names) == list(map(str, range(len(names))))
+        if not self.is_typed and not is_numbered and _header_is_data(frame):
             raise InputError(
                 f"{self.path} has no header: its first row reads like the others. Add a row that "
                 "names the columns."
@@ -91,17 +95,17 @@ class TableFile:
                 f"{limit / 1e9:g} GB. Save a random sample of its rows."
             )
 
-    def _parse(self, trim: bool) -> pd.DataFrame:
+    def _parse(self, trim: bool, may_lack_header: bool) -> pd.DataFrame:
         suffix = self.path.suffix.lower()
         if suffix in _PARQUET:
-            return read_parquet(self.path).reset_index(drop=True)
+            return with_lists_spread(read_parquet(self.path).reset_index(drop=True))
         if suffix in _ARRAYS:
-            return _read_arrays(self.path)
+            return read_npy(self.path) if suffix == ".npy" else read_npz(self.path)
         if suffix not in _WORKBOOKS:
-            return read_cells(self.path, self.encoding, trim=trim)
+            return read_cells(self.path, self.encoding, None, trim, may_lack_header)
         with tempfile.TemporaryDirectory() as folder:  # as text, to find its header in one way
             self._sheet().to_csv(text := Path(folder) / "sheet.csv", header=False, index=False)
-            return read_cells(text, "utf-8", self.path, trim)
+            return read_cells(text, "utf-8", self.path, trim, may_lack_header)
 
     def _sheet(self) -> pd.DataFrame:
         from python_calamine import CalamineError
@@ -129,24 +133,6 @@ def read_parquet(path: Path) -> pd.DataFrame:
         return table.to_pandas()
     except (LookupError, TypeError, AttributeError, SyntaxError) as error:
         raise ValueError(f"its description of the columns is damaged: {error!r}") from error
-
-
-def _read_arrays(path: Path) -> pd.DataFrame:
-    """A matrix `p` gives the columns `p_0`, `p_1`, ..."""
-    with path.open("rb") as file:
-        arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
-    if len({array.shape[:1] for array in arrays.values()}) != 1 or not all(
-        array.ndim for array in arrays.values()
-    ):
-        shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
-        raise InputError(f"Each array in {path} needs one row per record. They are: {shapes}.")
-    frames = [
-        pd.DataFrame({name: array})
-        if array.ndim == 1
-        else pd.DataFrame(array.reshape(len(array), -1)).add_prefix(f"{name}_")
-        for name, array in arrays.items()
-    ]
-    return pd.concat(frames, axis=1)
 
 
 def _header_is_data(cells: pd.DataFrame) -> bool:

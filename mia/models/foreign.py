@@ -24,7 +24,11 @@ _MARGINS: dict[str, dict[str, Any]] = {
     "lightgbm": {"raw_score": True},
     "xgboost": {"output_margin": True},
 }
-_CLASSIFYING = ("binary", "multi", "cross_entropy", "logloss", "crossentropy", "focal")
+_CLASSIFYING = (
+    "binary", "multi", "cross_entropy", "logloss", "crossentropy", "focal", "custom",
+    "pythonuserdefined",
+)  # fmt: skip
+_CUSTOM = ' If it is a classifier with an objective of your own, give outputs="logits".'
 _NOT_CLASSIFYING = ("multirmse", "multiquantile", "multilogloss", "multicrossentropy")
 
 
@@ -51,7 +55,7 @@ def answers_of(
     may_vary: bool = True,
 ) -> Answers:
     """Logits where the model has them, as probabilities round to 1 where members lie."""
-    classes = _classes(model)
+    classes = _classes(model, kind)
     predict, kind = _predictor(model, kind, classes)
     outputs = ask(predict, inputs)
     if kind == "auto":
@@ -66,7 +70,7 @@ def answers_of(
         exact = with_two_columns(exact.reshape(len(exact), -1))
         if exact.shape == answers.logits.shape and _agree(exact, answers.logits):
             answers = answers._replace(logits=exact)
-    if answers.classes or not (classes := classes or _classes(model)):
+    if answers.classes or not (classes := classes or _classes(model, "logits")):
         return answers
     if len(classes) not in (1, width := answers.logits.shape[1]):
         raise InputError(
@@ -86,6 +90,9 @@ def _predictor(model: Any, kind: Kind, classes: list[Any] | None) -> tuple[Predi
         from mia.models.neural.user_modules import predictor
 
         return predictor(model), kind
+    # With an objective of the user's own, a booster's probabilities are not what they say.
+    if callable(getattr(last_step(model), "objective", None)) and (margin := _margin(model)):
+        return margin, "logits"
     if hasattr(model, "predict_proba"):
         return model.predict_proba, "probabilities"
     if getattr(model, "__name__", None) == "decision_function" and hasattr(model, "__self__"):
@@ -113,8 +120,11 @@ def _averaged(predict: Predict, inputs: Inputs, kind: Kind, first: Answers) -> A
     return Answers(total / REPEATS, first.classes, vary=True)
 
 
-def _classes(model: Any) -> list[Any] | None:
+def _classes(model: Any, kind: Kind) -> list[Any] | None:
     objective = _objective(model)
+    # A native XGBoost model keeps its default where it was given an objective of the user's own.
+    if objective == "reg:squarederror" and kind == "logits":
+        objective = None
     regresses = objective is not None and (
         not objective.startswith(_CLASSIFYING) or objective.startswith(_NOT_CLASSIFYING)
     )
@@ -133,6 +143,8 @@ def _classes(model: Any) -> list[Any] | None:
         raise InputError(
             f"This {type(model).__name__} is a regression or multi-label model. Only classifiers "
             "with one label per record can be audited."
+            + _CUSTOM
+            * (objective == "reg:squarederror")
         )
     return None if classes is None else list(classes) or None
 
@@ -145,8 +157,10 @@ def _objective(model: Any) -> str | None:
         return model.get_all_params()["loss_function"].lower()
     if type(model).__name__ == "Booster":
         if comes_from(model, "lightgbm"):
-            return model.dump_model(num_iteration=1)["objective"]
-        return json.loads(model.save_config())["learner"]["objective"]["name"]
+            return model.dump_model(num_iteration=1).get("objective")
+        learner = json.loads(model.save_config())["learner"]
+        has_classes = int(learner["learner_model_param"]["num_class"]) > 1
+        return "multi" if has_classes else learner["objective"]["name"]
     return None
 
 
@@ -155,7 +169,9 @@ def _margin(model: Any) -> Callable[[Any], Any] | None:
     for library, options in _MARGINS.items():
         if comes_from(last, library):
             if library == "xgboost" and type(model).__name__ == "Booster":
-                return lambda batch: model.inplace_predict(batch, predict_type="margin")
+                # With early stopping it also holds the rounds after the best.
+                rounds = 0, int(model.attr("best_iteration") or -1) + 1
+                return lambda batch: model.inplace_predict(batch, rounds, "margin")
             return lambda batch, options=options: model.predict(batch, **options)  # type: ignore[misc]
     margin = getattr(model, "decision_function", None)
     if margin and getattr(last, "decision_function_shape", None) == "ovo":

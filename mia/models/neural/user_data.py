@@ -58,6 +58,20 @@ def read(source: Any, name: str) -> tuple[Inputs, Inputs | None]:
         ) from error
 
 
+def paths_of(source: Any) -> list[str]:
+    """Those of an image folder's records, through any loader and subsets. Otherwise none."""
+    if isinstance(source, data.DataLoader):
+        paths = paths_of(source.dataset)
+        with own_random_state(0):
+            return [paths[row] for row in _sampled_rows(source)] if paths else []
+    if isinstance(source, data.Subset):
+        paths = paths_of(source.dataset)
+        return [paths[row] for row in source.indices] if paths else []
+    if any(kind.__name__ == "DatasetFolder" for kind in type(source).__mro__):
+        return [str(path) for path, _ in source.samples]
+    return []
+
+
 def _is_pair(source: Any) -> bool:
     if not isinstance(source, list | tuple) or len(source) != 2:
         return False
