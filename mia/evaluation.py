@@ -14,7 +14,7 @@ from mia.data.records import Records
 from mia.data.split import CANDIDATE_ROLES
 from mia.lab.handles import LabModel, signal_of
 from mia.models.batches import in_batches
-from mia.report.exposure import too_small
+from mia.report.exposure import MIN_NAMED, too_small
 from mia.stats import operating_points
 from mia.stats.groups import conditional_p_values
 from mia.stats.pinball import pinball_loss
@@ -151,7 +151,8 @@ def by_group(
     no_points = [{"level": at} | dict.fromkeys(["common", "conditional", "own"]) for at in levels]
     empty = {"members": None, "nonmembers": None, "at_fpr": no_points}
     figures = [
-        {"column": column, "value": value} | (empty if is_hidden else cell(rows, within))
+        {"column": column, "value": value if rows.sum() >= MIN_NAMED else None}
+        | (empty if is_hidden else cell(rows, within))
         for ((column, value), rows), within, is_hidden in zip(
             masks.items(), own, hidden, strict=True
         )

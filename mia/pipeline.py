@@ -92,7 +92,7 @@ class Pipeline:
         rows, tables = zip(
             *(self._run_attack(*each, target, knowledge) for each in named), strict=True
         )
-        found = [*noticed, *shift(split, self._seed, self._has_labels)]
+        found = [*noticed, *shift(split, self._seed, self._has_labels, noticed)]
         found += findings.repeated_rows(split)
         unit = "people" if self._has_people else "records"
         found += findings.too_few_records(blinded.key, self._fpr, unit)

@@ -7,14 +7,16 @@ import pickle
 from pathlib import Path
 
 import helpers
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
 import skops.io
+import xgboost
 from helpers import blobs, halves, kinds, message, outcome
 from scipy import special
-from sklearn.compose import make_column_transformer
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -246,3 +248,59 @@ def test_honestly_weak_models_are_trusted():
         *((noisy(X[:300], Y[:300]), SIDES, REFITS | {"train": noisy}) for _ in range(10)),
     ]:
         assert "misread" not in kinds(mia.audit(model, **sides, **options))
+
+
+def test_a_misspelt_column_is_named():
+    table = pd.DataFrame(X).add_prefix("x").assign(city=np.array(["Oslo", "Bern"])[RECORDS.ids % 2])
+    model = encoding(table, Y, MEMBER)
+    assert not kinds(mia.audit(model, **halves(table, Y), **QUICK))
+    results = mia.audit(model, **halves(table.assign(city=" " + table["city"]), Y), **QUICK)
+    assert (outcome(results), "column 'city'" in message(results, "misread")) == ("untrusted", True)
+
+
+def test_a_gate_gets_one_refit_to_compare_with():
+    sides = halves(X * 2, Y)
+    assert not kinds(mia.audit(FOREST, **sides, **QUICK))
+    assert kinds(mia.audit(FOREST, **sides, **QUICK, max_tpr=0.5, allow_weak=True)) == {"misread"}
+
+
+def test_truth_values_with_gaps_and_long_codes_are_read_as_pandas_reads_them():
+    flags = np.array([True, False, None])[Y]
+    table = pd.DataFrame({"flag": flags, "code": 2**60 + RECORDS.ids % 7 + Y, "y": Y, "m": MEMBER})
+    table.to_csv("t.csv", index=False)
+    own = pd.read_csv("t.csv")[["flag", "code"]]
+    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression())
+    Path("m.pkl").write_bytes(pickle.dumps(model.fit(own[MEMBER], Y[MEMBER])))
+    assert_gives(audit_file("--model", "m.pkl", "--run-code-in-model"), model.predict_proba(own), Y)
+
+
+@pytest.mark.parametrize("kind", ["lightgbm", "xgboost", "histograms", "selector"])
+def test_models_of_category_columns_get_faithful_shadows_from_a_file(kind):
+    table = pd.DataFrame(
+        {"x": X[:, 0], "city": pd.Categorical(np.array([*"abc"])[Y * (X[:, 5] < 1)])}
+    )
+    chosen = make_column_selector(dtype_include="category")
+    model = {
+        "lightgbm": lightgbm.LGBMClassifier(n_estimators=9, verbose=-1, n_jobs=1),
+        "xgboost": xgboost.XGBClassifier(n_estimators=9, enable_categorical=True, n_jobs=1),
+        "histograms": HistGradientBoostingClassifier(max_iter=9),
+        "selector": make_pipeline(
+            make_column_transformer((OneHotEncoder(), chosen), (StandardScaler(), ["x"])),
+            LogisticRegression(),
+        ),
+    }[kind].fit(table[MEMBER], Y[MEMBER])
+    Path("m.pkl").write_bytes(pickle.dumps(model))
+    table.assign(y=Y, m=MEMBER).to_csv("t.csv", index=False)
+    results = audit_file("--model", "m.pkl", "--run-code-in-model", "--n-shadows", 4, attack="base")
+    assert results.summary["target"]["test_accuracy"] == model.score(table[~MEMBER], Y[~MEMBER])
+    assert not kinds(results)
+
+
+def test_a_function_that_gives_a_dict_for_each_record():
+    def function(batch):
+        return [
+            dict(zip("bac", row[[1, 0, 2]], strict=True)) for row in FOREST.predict_proba(batch)
+        ]
+
+    results = mia.audit(function, **halves(X, np.array([*"abc"])[Y]), **QUICK)
+    assert_gives(results, FOREST.predict_proba(X), Y)

@@ -17,6 +17,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
 import mia
@@ -75,7 +76,7 @@ def test_one_group_of_shadows_passes_only_with_room_to_spare():
         (
             {"model": PRIVATE.predict, "train": lambda *data: clone(PRIVATE).fit(*data).predict},
             "sees only the predicted class",
-            "or its probabilities",
+            "with probabilities or logits",
         ),
         ({"n_shadows": 0}, "has no shadow models", "n_shadows is 0"),
         ({"members": X[:200], "nonmembers": X[200:]}, "has no labels", "Give the labels"),
@@ -113,6 +114,13 @@ def test_saved_predictions_exceed_or_need_the_flag(tmp_path, monkeypatch):
         summary = json.loads((tmp_path / "out" / "results.json").read_text())
         assert summary["gate"]["outcome"] == decision
     assert "cannot be told from drift" in summary["verdict"]["message"]
+
+
+def test_a_column_of_free_text_is_no_features():
+    table = pd.DataFrame({"note": [f"note {row}" for row in range(400)]})
+    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression())
+    results = mia.audit(model.fit(table[:200], Y[:200]), **halves(table, Y), attacks="marginal")
+    assert kinds(results) == {"no_features"}
 
 
 def test_dicts_give_the_features_of_their_table():
@@ -341,7 +349,7 @@ def test_many_groups_do_not_add_up_to_an_accusation():
     ("size", "lead", "decision", "words"),
     [
         (150, 6, "exceeded", "In ward = a, the best attack finds 100%"),
-        (100, 1.6, "undecided", "probably above the limit"),
+        (100, 1.6, "undecided", "It probably finds over"),
         (15, 6, "passed", "Too small to judge on their own: ward = a."),
     ],
 )
@@ -354,19 +362,32 @@ def test_a_named_group_is_judged_if_it_is_large_enough(size, lead, decision, wor
     assert (summary["gate"]["outcome"], words in summary["gate"]["message"]) == (decision, True)
 
 
+def test_naming_more_groups_never_opens_the_gate():
+    rng, rows = np.random.default_rng(0), np.arange(8000)
+    ward, town = np.where(rows % 160, "b", "a"), rng.integers(50, size=8000)
+    answers = rng.normal(size=(2, 8000)) + np.outer([6, 0], (ward == "a") & (rows % 800 > 0))
+    for groups in ({}, {"town": (town, town)}):
+        groups["ward"] = ward, ward
+        summary = audit_answers(*answers, attacks="marginal", groups=groups, max_tpr=0.05)
+        assert summary["gate"]["message"].startswith("In ward = a")
+        assert summary["gate"]["outcome"] != "passed"
+
+
 def test_no_shared_file_shows_whether_a_group_of_one_is_a_member(tmp_path):
     def shared(row):
-        ward = np.where(RECORDS.ids == row, "alone", np.array(["a", "b", "c"])[RECORDS.ids % 3])
+        ward = np.where(RECORDS.ids % 200 < 60, "a", "b")
+        ward = np.where(RECORDS.ids == row, "alone", ward)
         groups = {"ward": (ward[:200], ward[200:])}
         mia.audit(PRIVATE, **SIDES, **GATE, attacks="marginal", groups=groups).save(tmp_path)
-        summary = json.loads((tmp_path / "results.json").read_text())
-        return {row["value"]: row for row in summary["attacks"][0]["groups"]}, summary["exposure"]
+        return (tmp_path / "results.json").read_text()
 
-    (member, judged), (nonmember, _) = shared(0), shared(399)
-    assert member["alone"] == nonmember["alone"]
-    assert {"column": "ward", "value": "alone", "figures": None} in judged
-    # Or the totals would give it away.
-    assert [row["members"] for row in member.values()].count(None) == 2
+    member, nonmember = shared(0), shared(200)
+    assert "alone" not in member
+    member, nonmember = json.loads(member), json.loads(nonmember)
+    assert member["exposure"] == nonmember["exposure"]
+    assert member["attacks"][0]["groups"] == nonmember["attacks"][0]["groups"]
+    # Ward a is left out too, or the totals would give it away.
+    assert [row["members"] for row in member["attacks"][0]["groups"]] == [None, None, 140]
 
 
 @given(st.lists(st.tuples(st.integers(0, 40), st.integers(0, 40)).filter(any), min_size=1))

@@ -78,6 +78,14 @@ def test_clustered_features_are_named_as_that_and_are_no_shift_by_person():
     assert (outcome(named), kinds(named)) == ("none_found", set())
 
 
+def test_clusters_that_were_split_by_row_are_noticed_unless_the_rows_are_named_apart():
+    features, labels, _ = people(100, 10, scatter=0.05)
+    order = np.random.default_rng(0).permutation(1000)
+    sides = halves(features[order], labels[order])
+    assert kinds(mia.audit(STRANGER, **sides, **QUICK)) == {"clustered"}
+    assert not kinds(mia.audit(STRANGER, **sides, **QUICK, person=pair(order)))
+
+
 def test_sorted_or_repeated_rows_do_not_look_clustered():
     records = blobs(1500, 5)
     answers = STRANGER(records.features)
@@ -144,6 +152,7 @@ def test_every_way_to_name_the_person_gives_one_result(tmp_path, monkeypatch):
     model = RandomForestClassifier(5, random_state=0).fit(table[:750], Y[:750])
     first, *others = [
         mia.audit(model, **halves(table, Y), **QUICK, person=pair(PERSON)),
+        mia.audit(model, **halves(table, Y), **QUICK, person=pair([("a", n) for n in PERSON])),
         mia.audit(model, **halves(table, Y), **QUICK, ids=pair(names)),
         mia.audit(model, **halves(table.assign(Who=names), Y), **QUICK, person="who"),
     ]
@@ -160,9 +169,9 @@ def test_every_way_to_name_the_person_gives_one_result(tmp_path, monkeypatch):
 
 
 def test_people_on_both_sides():
-    with pytest.raises(InputError, match=r"1 people have rows among both .* such as '0'"):
+    with pytest.raises(InputError, match=r"share 1 of the people, such as '0'"):
         mia.audit(FOREST, **SIDES, person=pair(np.r_[PERSON[:-1], 0]))
-    with pytest.raises(InputError, match="person is missing for 1 records"):
+    with pytest.raises(InputError, match="person is missing for 1 of the records"):
         mia.audit(FOREST, **SIDES, person=pair(np.r_[PERSON[:-1], np.nan]))
     by_row = mia.audit(FOREST, **SIDES, **QUICK, ids=pair(np.arange(1500) % 300))
     assert by_row.summary["people"] is None

@@ -7,12 +7,14 @@ import re
 import catboost
 import lightgbm
 import numpy as np
+import pandas as pd
 import pytest
 import xgboost
 from helpers import Kernel, Spy, blobs, halves, kinds, message, run
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import (
     GradientBoostingClassifier,
     HistGradientBoostingClassifier,
@@ -24,7 +26,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 
 import mia
@@ -172,6 +174,20 @@ def test_a_part_of_the_training_set_is_no_full_audit(model):
     assert kinds(results) == {"shadow_mismatch"}
     [times] = re.findall(r"([\d.]+) times as many records", message(results, "shadow_mismatch"))
     assert float(times) == pytest.approx(2, abs=0.2)
+
+
+def test_non_members_that_were_trained_on_are_noticed():
+    records = blobs(3000, 5)
+    model = forest(records.features[:1750], records.labels[:1750])
+    results = mia.audit(model, **halves(records.features, records.labels), **LIRA)
+    assert "none of the non-members was trained on" in message(results, "shadow_mismatch")
+
+
+def test_a_shadow_knows_the_categories_that_its_records_lack():
+    table = pd.DataFrame({"x": X[:, 0], "city": np.where(RECORDS.ids == 0, "rare", "usual")})
+    encoder = make_column_transformer((OneHotEncoder(), ["city"]), remainder="passthrough")
+    model = make_pipeline(encoder, LogisticRegression()).fit(table[:300], Y[:300])
+    assert not kinds(mia.audit(model, **halves(table, Y), **LIRA))
 
 
 def test_weights_that_the_refits_lack_are_noticed():

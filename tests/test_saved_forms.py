@@ -196,7 +196,7 @@ def test_an_image_folders_paths_name_the_records(tmp_path):
     members = torch.utils.data.Subset(folder, order[:20])
     others = torch.utils.data.DataLoader(folder, 7, sampler=order[20:])
     results = mia.audit(lambda batch: batch.mean((2, 3)) - 1, members, others, **QUICK)
-    expected = [folder.samples[row][0] for row in order[:20] + sorted(order[20:])]
+    expected = [folder.samples[row][0] for row in order]
     assert results.scores["id"].tolist() == expected
 
 

@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 from helpers import blobs, halves, kinds, message, outcome
 from scipy import special
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 import mia
 from mia.audits.files import Layout
@@ -73,6 +75,15 @@ def test_every_copy_of_the_outputs_is_left_out(tmp_path):
     assert list(subject.records.features) == [*TABLE, *own]
     handed_through = halves(TABLE.join(saved), Y)
     results = mia.audit(lambda batch: batch[list(saved)], **handed_through, **QUICK)
+    assert (outcome(results), kinds(results)) == ("leaks", set())
+
+
+def test_copies_that_a_pipeline_ignores_are_no_features():
+    labels = np.random.default_rng(0).random(2000) < 0.2
+    steps = make_column_transformer(("passthrough", list(TABLE))), RandomForestClassifier(10)
+    model = make_pipeline(*steps).fit(TABLE[MEMBER], labels[MEMBER])
+    table = TABLE.assign(predicted=model.predict(TABLE), p=model.predict_proba(TABLE)[:, 1])
+    results = mia.audit(model, **halves(table, labels), **QUICK)
     assert (outcome(results), kinds(results)) == ("leaks", set())
 
 

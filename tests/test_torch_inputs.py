@@ -130,11 +130,11 @@ class Oversampler(data.RandomSampler):
         ({"sampler": data.RandomSampler(PAIRS, True, 10)}, ROWS),
         ({"sampler": data.WeightedRandomSampler(ROWS + 1, N)}, ROWS),
         ({"sampler": data.WeightedRandomSampler(ROWS % 2, N)}, ROWS[1::2]),
-        ({"sampler": data.SubsetRandomSampler([9, 3, 70]), "batch_size": 2}, [3, 9, 70]),
+        ({"sampler": data.SubsetRandomSampler([9, 3, 70]), "batch_size": 2}, [9, 3, 70]),
         ({"sampler": data.DistributedSampler(PAIRS, 2, 1, shuffle=False)}, ROWS[1::2]),
         ({"sampler": Oversampler(PAIRS)}, ROWS[:30]),
-        ({"sampler": [5, 4] * 40}, [4, 5]),
-        ({"batch_sampler": [[8, 2], [], [5]]}, [2, 5, 8]),
+        ({"sampler": [5, 4] * 40}, [5, 4]),
+        ({"batch_sampler": [[8, 2], [], [5]]}, [8, 2, 5]),
     ],
 )
 def test_the_sampler_decides_the_records(options, rows):

@@ -74,7 +74,7 @@ class Refit:
         try:
             return self._fit_each(tasks, advance) if tasks else []
         except Exception as error:  # the user's training may raise anything
-            raise RefitError(first_line(error)) from error
+            raise RefitError(first_line(error.__cause__ or error)) from error
 
     def _fit_each(self, tasks: list[Any], advance: progress.Advance) -> list[Answered]:
         source = self.subject.source

@@ -127,7 +127,7 @@ def _subject(
     def column(name: str, pair: tuple[Any, Any]) -> pd.Series:
         if len(pair) != 2 or [len(part) for part in pair] != sizes:
             raise InputError(f"{name} must be a pair, of {sizes[0]:,} and {sizes[1]:,} values.")
-        return pd.concat([pd.Series(np.asarray(part)) for part in pair], ignore_index=True)
+        return pd.concat([pd.Series(_values(part)) for part in pair], ignore_index=True)
 
     frame, for_attacks = None, inputs
     if isinstance(groups, Mapping):
@@ -138,8 +138,8 @@ def _subject(
         named = [groups] if isinstance(groups, str) else groups
         frame = _columns(inputs, named, f"groups={{name: {_PAIR}}}")
     persons = None
-    if isinstance(person, str):
-        [(name, persons)] = _columns(inputs, [person], f"person={_PAIR}").items()
+    if isinstance(person, str | int):
+        [(name, persons)] = _columns(inputs, [str(person)], f"person={_PAIR}").items()
         for_attacks = inputs.without(name)
         if not _takes_column(model, name, inputs.width):
             inputs = for_attacks
@@ -167,6 +167,12 @@ def _subject(
         person=persons,
     )
     return without_copies(subject)
+
+
+def _values(given: Any) -> Any:
+    """A key of several parts, such as (site, number), is one value."""
+    values = np.asarray(given)
+    return list(map(str, values.tolist())) if values.ndim > 1 else values
 
 
 def _columns(inputs: Inputs, names: Sequence[str], instead: str) -> pd.DataFrame:

@@ -122,7 +122,10 @@ class Audit:
             if knows_members:
                 shadows = pipeline.prepare_shadows(attacks, knowledge)
                 one_refit = partial(self._one_refit, lab, pipeline, refit)
-                noticed += checks.check_model(subject, pipeline.blinded, shadows, one_refit)
+                noticed += checks.clustered_rows(subject)
+                noticed += checks.check_model(
+                    subject, pipeline.blinded, shadows, one_refit, self.max_tpr is not None
+                )
             results = pipeline.run(
                 attacks, MemoryModel(model, model, 0), knowledge, noticed=noticed
             )

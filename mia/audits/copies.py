@@ -13,32 +13,51 @@ from scipy import special
 from mia import progress
 from mia.arrays import Floats, Ints
 from mia.attacks.signals import hinge, is_correct
-from mia.audits.subject import Subject
+from mia.audits.subject import Source, Subject
+from mia.data.given import Inputs
 from mia.data.images import are_images
 
-_ROWS_COMPARED, _CLASSES_COMPARED = 2000, 20
+_ROWS_COMPARED, _ROWS_ASKED, _CLASSES_COMPARED = 2000, 500, 20
 _SAME_ORDER = 0.995  # Spearman's correlation; a rounded copy still reaches it
 _MAX_BANDS = 200
 _RAREST = 10  # rows that differ from a column's commonest value; fewer could follow anything
 
 
 def without_copies(subject: Subject) -> Subject:
-    """Of saved predictions, or of a function that only hands saved predictions through."""
+    """A model's real inputs stay, however closely its outputs follow one of them."""
     records, source = subject.records, subject.source
-    if not records.has_features or are_images(records.features) or (source and source.train):
+    if not records.has_features or are_images(records.features):
         return subject
     rows = np.arange(0, len(records), max(len(records) // _ROWS_COMPARED, 1))
     table, logits = pd.DataFrame(records.take(rows).features), subject.logits[rows]
-    if source and not _hands_through(table, logits):
+    if source and not source.train and _hands_through(table, logits):
+        source = None
+    if source and not isinstance(source.inputs.values, pd.DataFrame):
         return subject
-    if not (copies := _copies(table, logits, records.labels[rows])):
+    copies = _copies(table, logits, records.labels[rows])
+    if source:
+        copies = [name for name in copies if _is_ignored(source, name, rows[:_ROWS_ASKED])]
+    if not copies:
         return subject
     progress.say(
         f"These columns repeat the outputs, and are no features: {', '.join(map(str, copies))}"
     )
     features = pd.DataFrame(records.features).drop(columns=copies).rename(columns=str)
     records = dataclasses.replace(records, features=features)
-    return dataclasses.replace(subject, records=records, source=None)
+    return dataclasses.replace(subject, records=records, source=source)
+
+
+def _is_ignored(source: Source, name: object, rows: Ints) -> bool:
+    """The model answers the same with that column in reverse."""
+    frame = source.inputs.values.iloc[rows]
+    if source.varies or name not in frame or type(source.inputs) is not Inputs:
+        return False
+    altered = frame.assign(**{str(name): frame[name].array[::-1]})
+    before, after = (
+        source.answers(source.model, Inputs(each, source.inputs.restore)).logits
+        for each in (frame, altered)
+    )
+    return before.shape == after.shape and np.allclose(before, after)
 
 
 def _hands_through(table: pd.DataFrame, logits: Floats) -> bool:

@@ -21,12 +21,12 @@ def persons_of(person: pd.Series | None, ids: pd.Series | None, is_member: Mask)
         codes = person_codes(person)
         if len(shared := np.intersect1d(codes[is_member], codes[~is_member])):
             raise InputError(
-                f"{len(shared):,} people have rows among both the members and the non-members, "
+                f"The members and the non-members share {len(shared):,} of the people, "
                 f"such as '{person.iloc[np.argmax(codes == shared[0])]}'. Anyone with a row in "
                 "training is a member: remove their rows from the non-members, or split by person "
                 "and train again."
             )
-        return Persons(codes if codes.max() + 1 < len(codes) else None)
+        return Persons(codes)
     if ids is None:
         return Persons()
     codes = pd.factorize(ids.mask(ids == ""))[0]

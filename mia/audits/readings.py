@@ -5,6 +5,7 @@ a category and another for a missing value. An encoder ignores every other spell
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from mia import progress
 from mia.attacks.signals import log_odds
 from mia.audits.subject import Subject
 from mia.data import columns
-from mia.data.given import Inputs
+from mia.data.given import Inputs, comes_from
 from mia.data.labels import names_of
 from mia.errors import InputError
 from mia.models.foreign import answers_of
@@ -60,13 +61,7 @@ def _fitted_parts(model: Any) -> Iterator[Any]:
 def readings(written: pd.DataFrame, typed: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """The distinct ways to read the text columns, by how each would be described."""
     text = list(typed.select_dtypes("category"))
-    whole = {
-        name: column.astype(np.int64)
-        for name, column in typed.drop(columns=text).items()
-        if (column % 1 == 0).all()
-        and (column.abs() < 2**53).all()
-        and not written[name].str.contains(".", regex=False).any()
-    }
+    whole = {name: _as_written(written[name], typed[name]) for name in typed if name not in text}
     gaps: dict[str, Callable[[pd.Series], pd.Series]] = {
         "only empty cells missing": lambda cells: cells == "",
         "NA and the like missing": lambda cells: cells.isin(_USUAL_GAPS),
@@ -80,6 +75,18 @@ def readings(written: pd.DataFrame, typed: pd.DataFrame) -> dict[str, pd.DataFra
             if not any(frame.equals(other) for other in found.values()):
                 found[f"{spaces}, and {missing}"] = frame
     return {way: typed.assign(**whole, **frame) for way, frame in found.items()}
+
+
+def _as_written(cells: pd.Series, numbers: pd.Series) -> pd.Series:
+    """Truth values and whole numbers are no floats, to a model that takes them for categories."""
+    if not (numbers.dropna() % 1 == 0).all():
+        return numbers
+    cells = cells.str.strip()
+    if cells[numbers.notna()].str.fullmatch("true|false", case=False).all():
+        return numbers.map({0: False, 1: True})
+    with suppress(ValueError, OverflowError):
+        return cells.astype(np.int64)
+    return numbers
 
 
 def best_reading(
@@ -127,6 +134,8 @@ def _matches(frame: pd.DataFrame, words: set[str]) -> int:
 
 
 def _inputs(model: Any, frame: pd.DataFrame) -> Inputs:
+    if comes_from(model, "lightgbm") or comes_from(model, "xgboost"):  # they take no plain text
+        frame = frame.astype(dict.fromkeys(frame.select_dtypes("str"), "category"))
     has_text = not all(map(pd.api.types.is_numeric_dtype, frame.dtypes))
     takes_frames = input_names(model) or has_text or callable(model)
     return Inputs(frame) if takes_frames else Inputs(frame, np.asarray)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, TypeGuard
 
+import numpy as np
+
 from mia.attacks.base import Attack
 from mia.attacks.learned import Learned
 from mia.audits.subject import Subject
@@ -21,6 +23,7 @@ _WEAKNESSES = {
     "clustered": "does not pool a person's rows",
     "shared_people": "asks about rows and not people",
 }
+_ROWS_COMPARED = 5000
 _CHOSEN = {
     "kind": "chosen_attacks",
     "attacker": "runs only the attacks that you chose",
@@ -39,11 +42,13 @@ def lacking_in(subject: Subject) -> list[Finding]:
         and "There are no labels, so each record's predicted class stands in for its label. Give "
         "the labels: an attacker who knows them may find much more.",
         "no_features": not subject.records.has_features
-        and "There are no features that the attacks can read, such as a table's columns or images. "
-        "Give them: an attacker who knows them may find much more.",
+        and "There are no features that the attacks can read, and an attacker who has some may "
+        "find much more. Give them, as columns or images; for free text, give the word counts or "
+        "embeddings and the model that takes those.",
         "classes_only": _gives_classes_only(subject)
-        and "The outputs are predicted classes only. Give the model itself, or its probabilities "
-        "or logits: an attacker who has those, or asks about nearby records, may find much more.",
+        and "The outputs are predicted classes only. An attacker who has the scores behind them, "
+        "or asks about nearby records, may find much more. Give a function or model with "
+        "probabilities or logits.",
         "shared_people": subject.n_shared_ids
         and f"{subject.n_shared_ids:,} ids occur among both members and non-members. If they name "
         "people, anyone with a row in training is a member, and these figures understate the "
@@ -61,8 +66,10 @@ def _gives_classes_only(subject: Subject) -> bool:
     """Not so for a model whose own probabilities are 0 and 1, such as a full tree."""
     if subject.source and hasattr(subject.source.model, "predict_proba"):
         return False
-    logits = subject.logits[:, : subject.n_known_classes]
-    return bool(logits.max() == 0 and ((logits == 0) | (logits == logits.min())).all())
+    logits = subject.logits[:_ROWS_COMPARED, : subject.n_known_classes]
+    answers = np.unique(logits, axis=0)
+    is_certain = logits.max() == 0 and ((logits == 0) | (logits == logits.min())).all()
+    return bool(is_certain) or 1 < len(answers) == len(np.unique(answers.argmax(axis=1)))
 
 
 def attacker_of(

@@ -20,6 +20,7 @@ from mia.models.foreign import Answers, answers_of
 from mia.models.outputs import Kind
 from mia.models.refitting import Cloning, Train
 
+_FREE_TEXT = 0.9  # distinct values per record
 _MAX_UNKNOWN = 0.02  # of the records
 
 
@@ -126,11 +127,13 @@ def _for_attacks(features: Features, is_member: Mask) -> Features:
         return wide.narrowed(features) if wide.is_wide(features) else features
     numbers = features.select_dtypes("number").astype(np.float32).reset_index(drop=True)
     numbers[:] = at_common_precision(numbers.to_numpy(), is_member)
-    if wide.is_wide(numbers):
+    if is_wide := wide.is_wide(numbers):
         numbers = wide.narrowed(numbers.to_numpy(), numbers.columns)
     text = features.select_dtypes(exclude="number").reset_index(drop=True)
+    # Free text, or a name, is another category in nearly every row, and tells the attacks nothing.
+    text = text[[name for name in text if text[name].nunique() < _FREE_TEXT * len(text)]]
     table = pd.concat([numbers, text], axis=1)
-    return table[features.columns] if table.shape == features.shape else table
+    return table if is_wide else table[[name for name in features if name in table]]
 
 
 def _on_classes(answers: Answers, classes: list[str]) -> Floats:

@@ -118,6 +118,8 @@ class Inputs:
             for image, target in zip(self._channels_last(values), pixels, strict=True):
                 target[...] = np.rint((image - low) * (255 / span))
             return pixels
+        if isinstance(values, np.ndarray) and values.dtype.names:
+            values = pd.DataFrame(values)
         if values.ndim == 1 and isinstance(np.asarray(values)[0], dict):
             values = _from_dicts(list(values))
         if sparse.issparse(values):

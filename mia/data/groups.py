@@ -37,11 +37,11 @@ def groups_in(records: Records, names: Sequence[str]) -> pd.DataFrame | None:
 
 def person_codes(names: pd.Series) -> Ints:
     """One number for each person. Padding does not count."""
-    text = names.astype(object).convert_dtypes().astype("str").str.strip()
+    text = names.astype(object).convert_dtypes().map(str, "ignore").astype("str").str.strip()
     codes, _ = pd.factorize(text.mask(text == ""))
     if (missing := codes < 0).any():
         raise InputError(
-            f"The person is missing for {missing.sum():,} records, first for record "
+            f"The person is missing for {missing.sum():,} of the records, first for record "
             f"{missing.argmax() + 1:,}. Fill it in, or remove those records."
         )
     return codes

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from mia.arrays import Floats, Mask
+from mia.arrays import Floats, Ints, Mask
 from mia.data.images import are_images, thumbnails
 from mia.data.records import Records, as_table
 from mia.models.batches import in_batches
@@ -19,7 +19,8 @@ _MIN_EXPECTED = 5  # of a class on each side, for the chi-squared test; rarer on
 _LEAST_IMPORTANCE = 0.15  # of a column that is named
 _PROBES, _PROBES_PER_BLOCK = 400, 100  # rows of each side whose neighbours are looked up
 _FAR = slice(32, 64)  # neighbours that are seldom the same person's
-_CLUSTERED = 0.25  # of the way from chance to always having the nearest row on one's own side
+_GAP, _MANY_DIMENSIONS = 5, 4  # between squared distances
+_CLUSTERED = 0.15  # of the way from chance to always having the nearest row on one's own side
 
 
 class Difference(NamedTuple):
@@ -58,13 +59,21 @@ class Sides:
     def look_clustered(self) -> bool:
         """On both sides a row's nearest neighbour is on its own side, and further ones are not.
 
-        A shift between the sides would show in the further neighbours as well.
+        A shift between the sides would show in the further neighbours as well. After a split by
+        row there are no sides to go by, but most rows have a few neighbours and then a wide gap.
         """
         if not self._has_features or min(map(len, self._samples)) < _FAR.stop:
             return False
         order = np.random.default_rng(self.seed).permutation(len(self._is_member))  # for ties
         inputs, is_member = self._encoded[0][order], self._is_member[order]
-        return all(_is_clustered(inputs, side) for side in (is_member, ~is_member))
+        own, other = (_neighbours(inputs, side) for side in (is_member, ~is_member))
+        if _keep_to_their_side(is_member[own[0]]) and _keep_to_their_side(~is_member[other[0]]):
+            return True
+        # In few dimensions, or among whole numbers, gaps come by chance.
+        varied = sum(len(np.unique(column[:_PROBES])) > _FAR.stop for column in inputs.T)
+        near = np.vstack([own[1], other[1]])[:, : _FAR.start]
+        gaps = (near[:, 1:] > _GAP * near[:, :-1]) & (near[:, :-1] > 1e-4 * near[:, -1:])
+        return varied >= _MANY_DIMENSIONS and gaps.any(axis=1).mean() > 0.75
 
     @property
     def _has_features(self) -> bool:
@@ -167,13 +176,21 @@ def _explaining(scores: Floats, inputs: Floats, names: list[str]) -> tuple[str, 
     return first, *(name for name in others if shares[name] >= _LEAST_IMPORTANCE)
 
 
-def _is_clustered(inputs: Floats, side: Mask) -> bool:
-    probes, lengths, same_side = np.flatnonzero(side)[:_PROBES], (inputs**2).sum(axis=1), []
+def _neighbours(inputs: Floats, side: Mask) -> tuple[Ints, Floats]:
+    """For some rows of this side, the nearest rows in order, and their squared distances."""
+    probes, lengths = np.flatnonzero(side)[:_PROBES], (inputs**2).sum(axis=1)
+    found, apart = [], []
     for rows in np.split(probes, range(_PROBES_PER_BLOCK, len(probes), _PROBES_PER_BLOCK)):
-        distances = lengths - 2 * inputs[rows] @ inputs.T
+        distances = lengths + lengths[rows, None] - 2 * inputs[rows] @ inputs.T
         distances[np.arange(len(rows)), rows] = np.inf
-        nearest = np.argpartition(distances, [0, _FAR.start, _FAR.stop])
-        same_side.append(side[nearest[:, : _FAR.stop]])
-    near, far = np.vstack(same_side)[:, 0].mean(), np.vstack(same_side)[:, _FAR].mean()
-    noise = np.sqrt(far * (1 - far) / len(probes))
+        nearest = np.argpartition(distances, _FAR.stop)[:, : _FAR.stop]
+        distances = np.take_along_axis(distances, nearest, axis=1)
+        found.append(np.take_along_axis(nearest, distances.argsort(), axis=1))
+        apart.append(np.sort(distances))
+    return np.vstack(found), np.vstack(apart)
+
+
+def _keep_to_their_side(same_side: Mask) -> bool:
+    near, far = same_side[:, 0].mean(), same_side[:, _FAR].mean()
+    noise = np.sqrt(far * (1 - far) / len(same_side))
     return bool(near - far > max(_CLUSTERED * (1 - far), 4 * noise))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from mia import progress
@@ -80,6 +81,10 @@ def answers_of(
 
 
 def answers_in(outputs: np.ndarray, kind: Kind, names: Sequence[str] | None) -> Answers:
+    if outputs.dtype == object and isinstance(outputs.flat[0], dict):  # {class: probability}
+        table = pd.DataFrame(list(outputs.flat)).fillna(0)
+        table = table[sorted(table, key=str)]
+        return Answers(as_logits(table, kind), list(table))
     if as_labels := predicted_classes(outputs, names):
         return Answers(*as_labels)
     return Answers(as_logits(outputs, kind), None)
@@ -171,7 +176,9 @@ def _margin(model: Any) -> Callable[[Any], Any] | None:
             if library == "xgboost" and type(model).__name__ == "Booster":
                 # With early stopping it also holds the rounds after the best.
                 rounds = 0, int(model.attr("best_iteration") or -1) + 1
-                return lambda batch: model.inplace_predict(batch, rounds, "margin")
+                return lambda batch: model.inplace_predict(
+                    batch, iteration_range=rounds, predict_type="margin"
+                )
             return lambda batch, options=options: model.predict(batch, **options)  # type: ignore[misc]
     margin = getattr(model, "decision_function", None)
     if margin and getattr(last, "decision_function_shape", None) == "ovo":

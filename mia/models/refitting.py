@@ -63,6 +63,8 @@ class Cloning:
 
 def unfitted(model: Any) -> Any:
     """A copy that has seen no records. It keeps what a search or early stopping chose."""
+    from sklearn.base import clone
+    from sklearn.compose import ColumnTransformer
     from sklearn.frozen import FrozenEstimator
     from sklearn.pipeline import Pipeline
 
@@ -77,6 +79,20 @@ def unfitted(model: Any) -> Any:
             (name, unfitted(step) if hasattr(step, "fit") else step) for name, step in model.steps
         ]
         return fresh
+    if isinstance(model, ColumnTransformer) and hasattr(model, "transformers_"):
+        # With the columns that its selectors found, whatever their types are now.
+        parts = [part for part in model.transformers_ if part[0] != "remainder"]
+        return clone(model).set_params(
+            transformers=[
+                (name, unfitted(part) if hasattr(part, "fit") else part, columns)
+                for name, part, columns in parts
+            ]
+        )
+    if getattr(model, "handle_unknown", None) == "error" and hasattr(model, "categories_"):
+        # A shadow is asked about all records, and its own may lack a rare category.
+        return clone(model).set_params(categories=list(model.categories_))
+    if getattr(model, "is_categorical_", None) is not None:
+        return clone(model).set_params(categorical_features=model.is_categorical_)
     for library, rebuild in _BOOSTERS.items():
         if comes_from(model, library):
             return rebuild(model)
@@ -97,6 +113,8 @@ def _thawed(model: Any) -> Any:
             # One model on all records, calibrated on answers to records that it has not seen.
             part.set_params(estimator=unfitted(part.estimator), cv=_CALIBRATION_FOLDS)
             part.set_params(ensemble=False)
+        elif getattr(part, "cv", None) == "prefit":  # a stack of fitted models
+            part.set_params(cv=_CALIBRATION_FOLDS)
     while frozen := [it for it in fresh.get_params().items() if isinstance(it[1], FrozenEstimator)]:
         fresh.set_params(**{frozen[0][0]: unfitted(frozen[0][1])})
     return fresh

@@ -7,7 +7,7 @@ from mia.report import exposure, verdict
 from mia.report.verdict import Summary
 from mia.report.words import listed, percent
 from mia.stats.calibration import records_needed
-from mia.stats.sample_size import records_to_decide
+from mia.stats.sample_size import records_to_decide, tpr_from_auc
 
 _LEAST_GROWTH = 1.5  # of the records that are asked for; fewer would hardly change the interval
 
@@ -77,7 +77,9 @@ class _Judge:
         unit = verdict.unit_of(self._summary)
         if self._headline is None:
             lack = f"There are too few {unit} for an FPR of {percent(self._level)}."
-            return [lack, self._needed(max(self._summary["tpr_lower_bound"], self._level))]
+            auc = max(row["auc"] for row in self._summary["attacks"])
+            guess = max(tpr_from_auc(auc, self._level), self._summary["tpr_lower_bound"])
+            return [lack, self._needed(max(guess, self._level))]
         low, high = self._headline["tpr_interval"]
         if high > self._limit:
             return [
@@ -97,24 +99,20 @@ class _Judge:
         for group in filter(self._probably_exceeds, self._summary["exposure"]):
             return [
                 verdict.group_figure(group, self._level),
-                f"That is probably above {self._the_limit}. About four times as many non-members "
-                "in that part of the data would decide.",
+                f"It probably finds over {percent(group['figures']['tpr_likely_above'])}, above "
+                f"{self._the_limit}. About four times as many non-members there would decide.",
             ]
         return []
 
     def _probably_exceeds(self, group: exposure.Exposure) -> bool:
-        own = group["figures"]
-        return (
-            self._can_judge(group)
-            and own["tpr_lower_bound"] > self._level
-            and own["tpr"] * self._level / own["level"] > self._limit
-        )
+        return self._can_judge(group) and group["figures"]["tpr_likely_above"] > self._limit
 
     def _can_judge(self, group: exposure.Exposure) -> bool:
         return bool(group["figures"]) and group["figures"]["most_provable"] > self._limit
 
     def _unjudged(self) -> list[str]:
-        names = [exposure.name_of(g) for g in self._summary["exposure"] if not self._can_judge(g)]
+        small = (group for group in self._summary["exposure"] if not self._can_judge(group))
+        names = list(dict.fromkeys(map(exposure.name_of, small)))
         return [f"Too small to judge on their own: {listed(names)}."] if names else []
 
     def _needed(self, tpr: float) -> str:

@@ -42,6 +42,7 @@ def render(results: "Results") -> str:
         summary | {"folds": summary.get("folds", 1)},
         best=best,
         level=level,
+        name_of=exposure.name_of,
         unit=unit_of(summary),
         scale=scale_in_words(level),
         stated_epsilon=epsilon_worth_stating(summary["epsilon"]["lower_bound"]),

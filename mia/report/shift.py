@@ -1,5 +1,7 @@
 """Findings on members and non-members that differ without the model, or come in clusters."""
 
+from collections.abc import Sequence
+
 from mia.data.split import Split
 from mia.models.blind import Difference, Sides
 from mia.report.findings import FALSE_ALARMS, Finding
@@ -8,7 +10,7 @@ from mia.report.words import listed
 CLUSTERED = (
     "The rows look clustered, as when people have several rows each. If so, name the person "
     "with person= or --person: counted row by row, the intervals are too narrow, and an attacker "
-    "who pools a person's rows finds more."
+    "who pools a person's rows finds more. If not, give each row a person of its own."
 )
 _OVERSAMPLED = (
     "If the members were oversampled or otherwise resampled, pass the original rows as members, "
@@ -29,15 +31,17 @@ _TEST_SET = (
 )
 
 
-def shift(split: Split, seed: int, has_labels: bool = True) -> list[Finding]:
+def shift(split: Split, seed: int, has_labels: bool, noticed: Sequence[Finding]) -> list[Finding]:
     """Without labels the classes are the model's own predictions, which leakage shifts too."""
     if split.is_random:
         return []
     sides = Sides(split.member, split.nonmember, seed)
     found = [each for each in sides.differences(has_labels) if each.p_value < FALSE_ALARMS]
     repeats = sides.members_repeat()
-    clustered = split.member.person is None and not repeats and sides.look_clustered()
-    findings: list[Finding] = [{"kind": "clustered", "message": CLUSTERED}] if clustered else []
+    findings: list[Finding] = []
+    clustered = any(finding["kind"] == "clustered" for finding in noticed)
+    if not (clustered or repeats) and split.member.person is None and sides.look_clustered():
+        clustered, findings = True, [{"kind": "clustered", "message": CLUSTERED}]
     if found:
         # Other shares of the classes move the features too, but seldom the other way round.
         difference = min(found, key=lambda each: (each.kind != "rows", each.p_value))

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from mia.report.exposure import name_of
 from mia.report.results import Results
 from mia.report.verdict import level_of, unit_of
 from mia.report.words import epsilon_worth_stating, scale_in_words
@@ -85,7 +86,7 @@ def _group_table(groups: list[dict[str, Any]]) -> Table:
         points = (group["at_fpr"][0][kind] for kind in ("common", "conditional"))
         cells = [f"{at[rate]:.2%}" if at else "-" for at in points for rate in ("tpr", "fpr")]
         size = "-" if group["members"] is None else f"{group['members']:,}"
-        table.add_row(Text(f"{group['column']} = {group['value']}"), size, *cells)
+        table.add_row(Text(name_of(group)), size, *cells)
     return table
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from mia.arrays import Floats
 from mia.report import exposure
-from mia.report.words import listed, percent, severity_of
+from mia.report.words import listed, percent, percent_above, severity_of
 from mia.seeds import derive_rng
 from mia.stats import best_attack
 from mia.stats.calibration import records_needed
@@ -91,11 +91,13 @@ def drift_caveats(summary: Summary) -> list[str]:
 
 def group_figure(group: exposure.Exposure, level: float) -> str:
     own = group["figures"]
-    return (
+    figure = (
         f"In {exposure.name_of(group)}, the best attack finds {percent(own['tpr'])} of the members "
-        f"at {percent(own['level'])} FPR, and at least {percent(own['tpr_lower_bound'])} at "
-        f"{percent(level)}."
+        f"at {percent(own['level'])} FPR"
     )
+    if (lower := own["tpr_lower_bound"]) <= level:
+        return f"{figure}."
+    return f"{figure}. At {percent(level)} FPR it finds at least {percent_above(lower, level)}."
 
 
 def verdict_of(summary: Summary) -> Summary:
@@ -108,21 +110,20 @@ def verdict_of(summary: Summary) -> Summary:
     tpr, where, figures = lower, "", [_figure(summary)]
     if headline:
         tpr = headline["tpr"]
-    if group := exposure.most_exposed(summary["exposure"]):
-        own = group["figures"]
-        if own["tpr_lower_bound"] > (max(tpr, level) if lower > level else level):
-            lower, where = own["tpr_lower_bound"], f" in {exposure.name_of(group)}"
-            tpr = max(lower, own["tpr"] * level / own["level"])
-            figures = [
-                group_figure(group, level),
-                f"Over all {unit_of(summary)}:",
-                _lower(*figures),
-            ]
+    group = exposure.most_exposed(summary["exposure"])
+    if group and (own := group["figures"])["tpr_lower_bound"] > max(tpr * (lower > level), level):
+        figures.append(group_figure(group, level))
+        estimate = max(own["tpr_lower_bound"], own["tpr"] * level / own["level"])
+        if lower <= level or severity_of(estimate, level) != severity_of(tpr, level):
+            tpr, lower, where = estimate, own["tpr_lower_bound"], f" in {exposure.name_of(group)}"
+            figures = [figures[1], f"Over all {unit_of(summary)}:", _lower(figures[0])]
     if weaker := weaker_attacker(summary):
         figures.append(f"These figures are for {weaker}.")
     if lower > level:
         grade, least = severity_of(tpr, level), severity_of(lower, level)
         doubt, hedge = ("", "") if grade == least else (f" (at least {least})", "probably ")
+        if headline is None and not where and grade != "severe":
+            doubt = " or worse"  # there is only the lower bound
         opening = f"{grade.capitalize()} leakage{doubt}{where}: {_MEANINGS[grade].format(hedge)}."
         return verdict("leaks", opening, *figures, *drift_caveats(summary), severity=grade)
     if headline is None:
@@ -137,7 +138,7 @@ def _lower(sentence: str) -> str:
 def _figure(summary: Summary) -> str:
     level, unit = level_of(summary), unit_of(summary)
     if headline := summary["headline"]:
-        low, high = map(percent, headline["tpr_interval"])
+        low, high = (percent_above(end, level) for end in headline["tpr_interval"])
         return (
             f"The best attack finds {percent(headline['tpr'])} of the members ({low} to {high}) "
             f"while wrongly flagging {percent(level)} of other {unit}; guessing finds "
@@ -149,7 +150,7 @@ def _figure(summary: Summary) -> str:
         "non-members to calibrate."
     )
     lower = summary["tpr_lower_bound"]
-    return f"{lack} It is at least {percent(lower)}." if lower > level else lack
+    return f"{lack} It is at least {percent_above(lower, level)}." if lower > level else lack
 
 
 def _roles_in(table: pd.DataFrame) -> Roles:

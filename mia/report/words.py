@@ -17,6 +17,11 @@ def percent(rate: float) -> str:
     return f"{rate * 100:.{3 if rate >= 0.1 or is_round else 2}g}%"
 
 
+def percent_above(rate: float, level: float) -> str:
+    """With one digit more, where it would read as the level that it is not."""
+    return f"{rate * 100:.3g}%" if percent(rate) == percent(level) else percent(rate)
+
+
 def listed(items: Sequence[str]) -> str:
     if len(items) > _MAX_LISTED + 1:
         items = [*items[:_MAX_LISTED], f"{len(items) - _MAX_LISTED:,} more"]

@@ -24,3 +24,8 @@ def records_to_decide(
     if from_members / n_members > 0.8 * allowed:
         n_members = math.ceil(2 * from_members / allowed)
     return n_members, math.ceil(from_threshold / (allowed - from_members / n_members))
+
+
+def tpr_from_auc(auc: float, level: float) -> float:
+    """If the scores are normal, with equal spreads."""
+    return float(special.ndtr(2**0.5 * special.ndtri(auc) + special.ndtri(level)))

@@ -119,7 +119,11 @@ def _read_loader(loader: data.DataLoader, name: str) -> tuple[Inputs, Inputs | N
 
 
 def _sampled_rows(loader: data.DataLoader) -> list[int]:
-    """Every row that the loader can draw, once and in the dataset's order."""
+    """Every row that the loader can draw, once.
+
+    They keep the order of the user's own list of rows, as ids and groups follow that, or else the
+    dataset's.
+    """
     dataset: Any = loader.dataset
     sampler: Any = loader.sampler if loader.batch_sampler is None else loader.batch_sampler
     while type(sampler).__iter__ is data.BatchSampler.__iter__:
@@ -128,6 +132,11 @@ def _sampled_rows(loader: data.DataLoader) -> list[int]:
         return list(range(len(sampler.data_source)))
     if type(sampler).__iter__ is data.WeightedRandomSampler.__iter__:
         return sampler.weights.nonzero().flatten().tolist()
+    if type(sampler).__iter__ is data.SubsetRandomSampler.__iter__:
+        sampler = sampler.indices
+    if isinstance(sampler, list | tuple | range | np.ndarray | torch.Tensor):
+        listed = (int(row) % len(dataset) for rows in sampler for row in np.ravel(rows))
+        return list(dict.fromkeys(listed))
     # Drawing from a copy leaves the sampler's own generator and epoch as they were.
     sampler = copy.deepcopy(sampler, {id(dataset): dataset})
     drawn, idle = np.zeros(len(dataset), bool), 0

@@ -1,0 +1,79 @@
+"""Was the model asked and read as its owner does it? If not, it hides its members."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from mia.audits.subject import Subject
+from mia.lab.shadows import Shadows
+from mia.models.known_categories import column_of_unknowns
+from mia.report.findings import Finding
+from mia.stats.fit import HARDLY_RELATED, Fit
+
+_MAX_SHADOWS_COMPARED, _MAX_RECORDS = 6, 50_000
+_WORSE = 1.5  # times the refits' share of wrongly ordered pairs
+_WORSE_BY = 0.002, 0.02  # beyond that: at least and at most, by how much the refits differ
+
+_CAUSES = (
+    "Check that the columns, their order, the spelling of categories and any scaling are as in "
+    "training, that the labels belong to their rows, and that the members are exactly this "
+    "model's training records, without any that only stopped or calibrated it."
+)
+
+
+def misspelt(subject: Subject) -> list[Finding]:
+    source = subject.source
+    if not source or not isinstance(source.inputs.values, pd.DataFrame):
+        return []
+    members = source.inputs.values.iloc[np.flatnonzero(subject.is_member)[:_MAX_RECORDS]]
+    if not (found := column_of_unknowns(source.model, members)):
+        return []
+    # The value itself stays out of a file that is meant for sharing.
+    message = (
+        f"The model's encoder has never met many of its own members' values in the column "
+        f"'{found}', and ignores them. Give them with the type, letter case and spaces that they "
+        "had in training."
+    )
+    return [{"kind": "misread", "message": message}]
+
+
+def misread(
+    subject: Subject, shadows: Shadows | None, one_refit: Callable[[], Shadows | None]
+) -> list[Finding]:
+    """A model that is honestly weak fits its members as its refits fit theirs.
+
+    The measure is the AUC, which unbalanced classes and a moved threshold do not lower.
+    """
+    if not subject.has_labels:
+        return []
+    rows = np.flatnonzero(subject.is_member)
+    own = Fit.of(subject.logits[rows], subject.records.labels[rows])
+    # A model may honestly give one answer to all, where a class is rare.
+    unrelated = own.is_by_chance and np.ptp(subject.logits[rows], axis=0).any()
+    if not (shadows or unrelated):
+        return []
+    if (shadows := shadows or one_refit()) is None:
+        message = (
+            f"The model's outputs are unrelated to its own members' labels (AUC {own.auc:.2f}). "
+            f"{_CAUSES} If the model really is that weak, give `train` or a model that can be "
+            "refitted, to show it."
+        )
+        return [{"kind": "misread", "message": message}]
+    pool, fits = shadows.plan.pool, []
+    for index, model in enumerate(shadows.models[:_MAX_SHADOWS_COMPARED]):
+        trained = pool.take(shadows.plan.rows(index)[:_MAX_RECORDS])
+        fits.append(Fit.of(model.logits(trained), trained.labels))
+    worst = min(fits)
+    margin = 2.5 * np.hypot(own.error, worst.error)
+    slack = np.clip(5 * (max(fits).auc - worst.auc), *_WORSE_BY)
+    if len(fits) == 1 and worst.auc < 1 - _WORSE_BY[0]:
+        slack = _WORSE_BY[1]
+    far_worse = 1 - own.auc > _WORSE * (1 - worst.auc) + slack + margin
+    if not far_worse and not (unrelated and worst.auc > HARDLY_RELATED + margin):
+        return []
+    message = (
+        f"The model fits its own members much worse (AUC {own.auc:.3f}) than its refits fit theirs "
+        f"({worst.auc:.3f} or more). {_CAUSES}"
+    )
+    return [{"kind": "misread", "message": message}]
