@@ -75,7 +75,9 @@ def test_in_a_browser(results, page, tmp_path, width):
     assert sorted(page.locator("#classes tbody th").all_inner_texts()) == sorted(MARKUP)
     assert page.locator("#groups tbody th").first.inner_text().startswith("<i>sex</i> = <")
     headline = results.summary["headline"]
-    assert percent(headline["tpr"]) in page.locator("#attacks .best").inner_text()
+    assert percent(headline["tpr"]) in page.locator("#verdict").inner_text()
+    assert page.locator("#attacks .best").inner_text().startswith(headline["attack"])
+    assert page.locator("#exposure tbody th").count() == 5
     top = results.scores.query("role == 'member' and attack == @headline['attack']").nlargest(
         20, "score"
     )

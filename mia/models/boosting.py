@@ -2,7 +2,7 @@
 
 import json
 import math
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
@@ -64,7 +64,11 @@ class _Boosting(Recipe):
             callback = _Progress(advance)
             try:
                 fit_options.setdefault("callbacks", [callback])
-                return worker.submit(model.fit, pool, **fit_options).result()
+                fitting = worker.submit(model.fit, pool, **fit_options)
+                # In short waits: once CatBoost has imported polars, Ctrl-C no longer ends one.
+                while not wait([fitting], timeout=0.2).done:
+                    pass
+                return fitting.result()
             except catboost.CatBoostError as error:
                 raise MiaError(f"CatBoost could not train: {error}") from error
             finally:
