@@ -158,3 +158,15 @@ def test_the_table_shows_an_attacks_own_threshold_and_its_loss(tmp_path, capsys)
     [at] = results.summary["attacks"][0]["at_fpr"]
     [line] = [line for line in capsys.readouterr().out.splitlines() if "native" in line]
     assert line.split()[-2:] == [f"{at['native']['fpr']:.2%}", f"{at['pinball_loss']:.4f}"]
+
+
+def test_a_stored_audit_of_people_opens_whole(capsys):
+    folder = FORMAT_1.with_name("format_1_people")
+    results, stored = Results.load(folder), json.loads((folder / "results.json").read_text())
+    assert results.to_dict() == stored
+    assert list(results.scores)[5:] == ["group_p_value", "fold", "person", "row_score", "id"]
+    assert results.roc("base").auc == pytest.approx(stored["attacks"][1]["auc"])
+    assert gate(stored, 0.3)["outcome"] == stored["gate"]["outcome"]
+    print_results(results)
+    for text in (capsys.readouterr().out, results.to_html()):
+        assert "a very rare value of ward" in text
