@@ -131,6 +131,8 @@ def test_one_hot_and_text_labels_give_the_shadows_of_plain_ones():
         for labels in (Y, np.eye(5)[Y], Y.astype(str))
     )
     np.testing.assert_array_equal(others, [first, first])
+    renamed = mia.audit(FOREST, **halves(X, (Y + 1) % 5), **LIRA, classes=[1, 2, 3, 4, 0])
+    np.testing.assert_array_equal(renamed.scores["score"], first)
 
 
 def warm_start(features, labels):

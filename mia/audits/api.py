@@ -95,7 +95,7 @@ def infer(
 ) -> pd.DataFrame:
     """Decide for each of `records` whether the model was trained on it.
 
-    The arguments are those of `audit`. The result has one row per record, in their order, with
+    The arguments are as for `audit`. The result has one row per record, in their order, with
     `score`, `p_value` and the decision `member`, which is wrong for a share `fpr` of non-members.
     """
     options = Audit.checked(attacks=attack and [attack], fpr=fpr, seed=seed)

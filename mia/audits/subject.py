@@ -34,11 +34,17 @@ class Source(NamedTuple):
     labels: Inputs | None = None  # as `train` takes them
     classes: tuple[str, ...] | None = None  # those that the model knows
     varies: bool = False
+    renamed: dict[str, str] | None = None  # from the model's own names for those, if they differ
 
     def answers(self, model: Any, inputs: Inputs) -> Answers:
         """Of a refit, or of the model on altered records."""
         is_like = model is self.model or isinstance(self.train, Cloning)
-        return answers_of(model, inputs, self.kind, self.classes, None, self.varies or not is_like)
+        answers = answers_of(
+            model, inputs, self.kind, self.classes, None, self.varies or not is_like
+        )
+        if is_like and self.renamed and answers.classes:
+            return answers.named([self.renamed[class_name(name)] for name in answers.classes])
+        return answers
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +92,8 @@ class Subject:
         if source:
             source = source._replace(classes=tuple(classes), varies=answers.vary)
             own = getattr(source.model, "classes_", None)
+            if own is not None and (spelled := list(map(class_name, own))) != classes:
+                source = source._replace(renamed=dict(zip(spelled, classes, strict=False)))
             if labels is not None and isinstance(source.train, Cloning) and own is not None:
                 # As the model spells them. Rows of other classes are in no shadow.
                 source = source._replace(labels=Inputs(np.take(own, codes, mode="clip")))

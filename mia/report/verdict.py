@@ -116,7 +116,7 @@ def verdict_of(summary: Summary) -> Summary:
         estimate = max(own["tpr_lower_bound"], own["tpr"] * level / own["level"])
         if lower <= level or severity_of(estimate, level) != severity_of(tpr, level):
             tpr, lower, where = estimate, own["tpr_lower_bound"], f" in {exposure.name_of(group)}"
-            figures = [figures[1], f"Over all {unit_of(summary)}:", _lower(figures[0])]
+            figures = [figures[1], f"Over all {unit_of(summary)}:", _uncapitalised(figures[0])]
     if weaker := weaker_attacker(summary):
         figures.append(f"These figures are for {weaker}.")
     if lower > level:
@@ -131,7 +131,7 @@ def verdict_of(summary: Summary) -> Summary:
     return verdict("none_found", "No leakage was found, which does not prove privacy.", *figures)
 
 
-def _lower(sentence: str) -> str:
+def _uncapitalised(sentence: str) -> str:
     return sentence[0].lower() + sentence[1:]
 
 
