@@ -94,6 +94,14 @@ def test_a_model_gets_a_files_text_as_its_owner_read_it(reading):
     assert_gives(audit_file("--model", "m.skops"), model.predict_proba(own), Y)
 
 
+def test_a_category_in_another_case_or_unicode_form_is_the_models_own():
+    table = pd.DataFrame({"x": X[:, 0], "city": np.array(["Zürich", "Oslo", "OSLO"])[Y]})
+    skops.io.dump(model := encoding(table, Y, MEMBER), "m.skops")
+    city = table["city"].replace("Zürich", "ZU\N{COMBINING DIAERESIS}RICH")
+    table.assign(city=city, y=Y, m=MEMBER).to_csv("t.csv", index=False)
+    assert_gives(audit_file("--model", "m.skops"), model.predict_proba(table), Y)
+
+
 def test_adult_as_distributed(real_data):
     rows = gzip.decompress((real_data / "adult" / "adult.data.gz").read_bytes()).decode()
     lines = [f"{row},{at % 2}" for at, row in enumerate(rows.splitlines()[:2000])]

@@ -20,6 +20,7 @@ from mia.data.given import Inputs, comes_from
 from mia.data.labels import names_of
 from mia.errors import InputError
 from mia.models.foreign import answers_of
+from mia.models.known_categories import respelt
 from mia.models.model_files import input_names
 
 _ROWS_TRIED = 4000
@@ -99,6 +100,7 @@ def best_reading(
     words = _known_words(model)
     matches = {way: _matches(frame, words) if words else 0 for way, frame in ways.items()}
     ways = {way: ways[way] for way in ways if matches[way] == max(matches.values())}
+    ways = {way: respelt(model, frame) for way, frame in ways.items()}
     first, *others = ways.values()
     if not others:
         return _inputs(model, first)

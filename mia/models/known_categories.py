@@ -10,13 +10,35 @@ _MOST_UNKNOWN = 0.05  # of a column's cells
 
 def column_of_unknowns(model: Any, members: pd.DataFrame) -> str | None:
     """A column of which the model ignores many values."""
-    for encoder, names in _first_encoders(model, list(members)):
-        for name, known in zip(names, encoder.categories_, strict=True):
-            if name in members:
-                unknown = members[name].notna() & ~members[name].isin(known)
-                if unknown.mean() > _MOST_UNKNOWN:
-                    return str(name)
+    for name, known in _categories(model, list(members)).items():
+        if (members[name].notna() & ~members[name].isin(known)).mean() > _MOST_UNKNOWN:
+            return str(name)
     return None
+
+
+def respelt(model: Any, frame: pd.DataFrame) -> pd.DataFrame:
+    """Unknown text in the spelling of the one category that it differs from only in form."""
+    changed = {}
+    for name, known in _categories(model, list(frame)).items():
+        if frame[name].dtype == "str":
+            words = pd.Series([word for word in known if isinstance(word, str)], dtype="str")
+            words = words.set_axis(_plain(words))[~_plain(words).duplicated(keep=False).to_numpy()]
+            column, alike = frame[name], _plain(frame[name]).map(words)
+            changed[name] = column.where(column.isin(known) | alike.isna(), alike)
+    return frame.assign(**changed)
+
+
+def _plain(text: pd.Series) -> pd.Series:
+    return text.str.normalize("NFKC").str.strip().str.casefold().str.removesuffix(".")
+
+
+def _categories(model: Any, columns: list[Any]) -> dict[Any, Any]:
+    return {
+        name: known
+        for encoder, names in _first_encoders(model, columns)
+        for name, known in zip(names, encoder.categories_, strict=True)
+        if name in columns
+    }
 
 
 def _first_encoders(part: Any, names: list[Any]) -> Iterator[tuple[Any, list[Any]]]:
