@@ -57,6 +57,8 @@ def features() -> list[Feature]:
         ("`mia audit`, saved as Parquet", SAVED, "saved", on_files("audit {}.parquet " + saved)),
         ("`mia audit --model`", MODELS, "model", on_files(audit)),
         ("`mia.audit`", MODELS, "model", in_python("audit")),
+        ("`mia.audit`, 5 rows a person", MODELS, "model", in_python("audit_people")),
+        ("`mia.audit`, 100,000 sparse columns", (130, 1300, 13_000), "words", in_python("audit")),
         ("`mia infer`", MODELS, "model", on_files(infer)),
         ("`mia.infer`", MODELS, "model", in_python("infer")),
         ("`mia compare`", RUNS, "runs", on_files("compare {}")),

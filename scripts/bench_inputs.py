@@ -44,6 +44,18 @@ def model(stem: str, size: str, census: str) -> None:
     Path(f"{stem}.pickle").write_bytes(pickle.dumps([trees, *sides]))
 
 
+def words(stem: str, size: str, _: str) -> None:
+    from scipy import sparse
+    from sklearn.linear_model import LogisticRegression
+
+    rng, n = np.random.default_rng(0), int(size)
+    places = np.arange(n).repeat(100), rng.integers(100_000, size=100 * n)
+    counts, labels = sparse.csr_matrix((np.ones(100 * n), places)), rng.integers(2, size=n)
+    sides = [(counts[rows], labels[rows]) for rows in (slice(n // 2), slice(n // 2, None))]
+    line = LogisticRegression().fit(*sides[0])
+    Path(f"{stem}.pickle").write_bytes(pickle.dumps([line, *sides]))
+
+
 def runs(stem: str, size: str, census: str) -> None:
     """Copies of one run on 20,000 rows, labelled as ten settings with their seeds."""
     table(stem, "20000", census)
@@ -76,6 +88,12 @@ def experiment(stem: str, out: str = "out") -> None:
 
 def audit(stem: str) -> None:
     mia.audit(*pickle.loads(Path(f"{stem}.pickle").read_bytes())).save("out")
+
+
+def audit_people(stem: str) -> None:
+    model, *sides = pickle.loads(Path(f"{stem}.pickle").read_bytes())
+    person = [[f"{side} {row // 5}" for row in range(len(sides[side][1]))] for side in (0, 1)]
+    mia.audit(model, *sides, person=person).save("out")
 
 
 def infer(stem: str) -> None:

@@ -42,8 +42,8 @@ def case(arguments, name: str, split: str) -> dict:
     return results
 
 
-def passes(summary: dict) -> np.ndarray:
-    return np.array([gate(summary, limit)["outcome"] == "passed" for limit in LIMITS])
+def passes(summary: dict, allow_weak: bool = False) -> np.ndarray:
+    return np.array([gate(summary, limit, allow_weak)["outcome"] == "passed" for limit in LIMITS])
 
 
 def report(cases: dict) -> None:
@@ -57,16 +57,17 @@ def report(cases: dict) -> None:
             passed, leaky, safe = passes(summary), low > limits, high < limits / 2
             counts = [1, leaky.sum(), (passed & leaky).sum(), safe.sum(), (passed & safe).sum()]
             untrusted = summary["verdict"]["outcome"] == "untrusted"
-            by_form.setdefault(form, []).append([*counts, untrusted])
+            if_allowed = (passes(summary, allow_weak=True) & leaky).sum()
+            by_form.setdefault(form, []).append([*counts, untrusted, if_allowed])
     print(markdown(["Model", "Split", "TPR at 1% FPR", "Gate at 5%", "Verdict"], by_model))
     rows = []
     for form, counts in by_form.items():
-        n, leaky, wrong, safe, right, untrusted = np.sum(counts, axis=0)
+        n, leaky, wrong, safe, right, untrusted, if_allowed = np.sum(counts, axis=0)
         strength = "full" if form in FULL else "weak"
-        cells = n, f"{wrong} of {leaky}", f"{right} of {safe}", untrusted
+        cells = n, f"{wrong} of {leaky}", if_allowed, f"{right} of {safe}", untrusted
         rows.append([form, strength, *map(str, cells)])
-    header = ["Form", "Strength", "Models", "Leaky, passed", "Safe, passed", "Untrusted"]
-    print(markdown(header, rows))
+    counted = ["Leaky, passed", "With `allow_weak`", "Safe, passed", "Untrusted"]
+    print(markdown(["Form", "Strength", "Models", *counted], rows))
 
 
 def main() -> None:
