@@ -44,7 +44,7 @@ def on_files(text: str) -> Callable[[Path], list[str]]:
 
 
 def features() -> list[Feature]:
-    saved = "--member member --label label --probabilities p_* --max-tpr 0.5"
+    saved = "--member member --label label --probabilities p_* --max-tpr 0.5 --allow-weak"
     audit = "audit {}.parquet --member member --label PINCP --model {}.skops"
     infer = "infer {}1.parquet --nonmembers {}0.parquet --label PINCP --model {}.skops --fpr 0.05"
     runs = {f"attack={name}": f"attack={name}" for name in ATTACKS}
