@@ -21,18 +21,20 @@ from helpers import ROOT, command, loans
         "sweeps.md",
     ],
 )
-def test_examples(page, tmp_path):
+def test_examples(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "run.py").symlink_to(ROOT / "run.py")
     loans(400).to_csv(tmp_path / "loans.csv", index=False)
     env = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    interpreters = {"sh": ["bash", "-ec"], "python": [sys.executable, "-c"]}
     blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     for language, code in blocks:
         if named := re.match(r"# (\S+\.\w+)\n", code):
             (tmp_path / named[1]).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / named[1]).write_text(code)
+        elif language == "python":  # here, as a new process would spend most of its time on imports
+            exec(code, {"__name__": "__main__"})
         else:
-            process = command(code, cwd=tmp_path, program=interpreters[language], env=env)
+            process = command(code, cwd=tmp_path, program=["bash", "-ec"], env=env)
             assert process.returncode == 0, process.stderr
     assert list(tmp_path.glob("outputs/**/results.json"))
 
