@@ -61,8 +61,8 @@ def affordable_shadows(
     if group > MAX_GROUP:
         most = plan.target_size * (MAX_GROUP - 1)
         return 0, (
-            f"the members are so few among the records that it would take {group:,} shadows of "
-            f"their number to cover all. Give at most {most:,} non-members"
+            f"the members are so few that it would take {group:,} shadows, each trained on as "
+            f"many records as the model, to cover all records. Give at most {most:,} non-members"
         )
     start = time.perf_counter()
     train_shadows(lab, learner, plan, 1)

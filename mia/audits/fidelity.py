@@ -55,8 +55,8 @@ def unlike_the_target(subject: Subject, blinded: Blinded, shadows: Shadows) -> l
     records = blinded.candidates.take(slice(_MAX_RECORDS))
     target = log_odds(subject.logits[blinded.record_ids[: len(records)]], records.labels)
     is_member, seen = blinded.row_key.member[: len(records)], shadows.trained_on(records)
-    # A few extreme answers, such as a forest's zeros, would otherwise decide.
     references = shadows.signals(records, log_odds)
+    # A few extreme answers, such as a forest's zeros, would otherwise decide.
     own, theirs = _trimmed(target), _trimmed(references)
     unit = max(own[~is_member].std(), theirs[~seen].std(), 1e-9)
     signals = _Signals(own / unit, theirs / unit, is_member, seen)

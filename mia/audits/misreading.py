@@ -18,7 +18,8 @@ _WORSE_BY = 0.002, 0.02  # beyond that: at least and at most, by how much the re
 _CAUSES = (
     "Check that the columns, their order, the spelling of categories and any scaling are as in "
     "training, that the labels belong to their rows, and that the members are exactly this "
-    "model's training records, without any that only stopped or calibrated it."
+    "model's training records. Leave out records that were used only for early stopping or "
+    "calibration."
 )
 
 
@@ -31,9 +32,9 @@ def misspelt(subject: Subject) -> list[Finding]:
         return []
     # The value itself stays out of a file that is meant for sharing.
     message = (
-        f"The model's encoder has never met many of its own members' values in the column "
-        f"'{found}', and ignores them. Give them with the type, letter case and spaces that they "
-        "had in training."
+        f"Many members have a value in the column '{found}' that the model's encoder did not see "
+        "in training, so the model ignores it. Give the values with the type, letter case and "
+        "spaces that they had in training."
     )
     return [{"kind": "misread", "message": message}]
 

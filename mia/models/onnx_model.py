@@ -10,6 +10,7 @@ import pandas as pd
 
 from mia.arrays import Floats
 from mia.errors import InputError
+from mia.models.base import with_two_columns
 from mia.models.onnx_graph import Graph
 from mia.models.onnx_inputs import TEXT, feed_of, width_of
 from mia.models.onnx_outputs import Outputs, Roles, roles_of, unclear
@@ -151,8 +152,7 @@ class OnnxModel:
 
     def _highest(self, scores: Floats) -> np.ndarray:
         """Which columns could have given the label."""
-        if scores.shape[1] == 1:
-            scores = np.hstack([np.zeros_like(scores), scores])
+        scores = with_two_columns(scores)
         slack = _SAME_WINS if self._label_by_wins else 0
         return scores >= scores.max(axis=1, keepdims=True) - slack
 

@@ -108,7 +108,8 @@ def _read_loader(loader: data.DataLoader, name: str) -> tuple[Inputs, Inputs | N
             if size * len(rows) > MAX_BYTES:
                 raise InputError(
                     f"The dataset of {name} takes {size * len(rows) / 1e9:.1f} GB, and the limit "
-                    f"is {MAX_BYTES / 1e9:g} GB. Give a random Subset."
+                    f"is {MAX_BYTES / 1e9:g} GB. Give a random Subset. With only part of the "
+                    "members, the shadow models train on fewer records, which can hide leakage."
                 )
             parts.append(part)
             advance(count)
