@@ -7,17 +7,22 @@ import stat
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ROOT, Kernel, run
+import timm
+from helpers import ONE_THREAD, ROOT, Kernel, run
 
 from mia.attacks.classifier import Classifier
 from mia.attacks.gaussian import Gaussian
+from mia.attacks.learned import Learned
 from mia.attacks.lira import Lira
 from mia.attacks.marginal import Marginal
 from mia.attacks.quantile import Quantile
+from mia.attacks.surrogate import Surrogate
 from mia.data.records import Records
 from mia.data.table import Table
+from mia.defenses.dp_sgd import DpSgd
 from mia.defenses.memguard import MemGuard
 from mia.errors import InputError
+from mia.models.backbones import Backbone, FeatureHead, FineTuned, Frozen
 from mia.models.boosting import CatBoost, CatBoostRegressor
 from mia.models.convnets import FastNet
 from mia.models.forest import RandomForest
@@ -170,3 +175,74 @@ def test_a_stored_audit_of_people_opens_whole(capsys):
     print_results(results)
     for text in (capsys.readouterr().out, results.to_html()):
         assert "a very rare value of ward" in text
+
+
+NETWORKS = FORMAT_1.with_name("format_1_networks")
+
+
+default_cfgs = {"fixture_net": timm.get_pretrained_cfg("test_convnext").to_dict()}  # timm reads it
+
+
+@timm.models.register_model
+def fixture_net(pretrained=False, pretrained_cfg=None, pretrained_cfg_overlay=None, **options):
+    """Small enough that its weights can be committed."""
+    options.pop("cache_dir", None)
+    return timm.models.convnext._create_convnext(
+        "test_convnext", depths=(1, 1, 1, 1), dims=(4, 4, 4, 4), **options
+    )
+
+
+@pytest.fixture
+def network_runs(monkeypatch):
+    """The runs that filled the fixture of evidence, backbones, regressors and private models."""
+    monkeypatch.chdir(NETWORKS)  # the path of the weights is part of the key
+    exact = Hardware(threads=1, precision="float32")
+    net = {"name": "fixture_net", "weights": "backbone.safetensors", "image_size": 32}
+    net["hardware"] = exact
+    table = {"dataset": Table(path=FORMAT_1 / "table.csv")}
+    images = {
+        "records": Records.from_labels(np.load(DEFENDED / "pixels.npy"), np.arange(90) % 3),
+        "target": FastNet(width=2, epochs=1, hardware=exact),
+        "fpr": [0.1],
+    }
+    regressors = [
+        Frozen(head=FeatureHead(hidden=[4], epochs=2, hardware=ONE_THREAD), **net),
+        FineTuned(hidden=[4], epochs=1, **net),
+    ]
+    return {
+        "evidence": table | {"target": RandomForest(n_trees=2), "attacks": [Learned(n_shadows=2)]},
+        "private_table": table | {"target": Mlp(hidden=[4], epochs=2), "defense": DpSgd()},
+        "private_images": images | {"defense": DpSgd()},
+        "backbone": images | {"attacks": [Surrogate(backbone=Backbone(**net), contrast=False)]},
+        "regressors": images | {"attacks": [Gaussian(regressor=each) for each in regressors]},
+    }
+
+
+@pytest.mark.parametrize("name", sorted(file.stem for file in NETWORKS.glob("*.parquet")))
+def test_stored_evidence_backbones_and_private_models_are_used_as_they_are(
+    name, network_runs, tmp_path
+):
+    cache = shutil.copytree(NETWORKS / "cache", tmp_path / "cache")
+    before = set(cache.rglob("entry.json"))
+    results = run(cache, **network_runs[name])
+    assert set(cache.rglob("entry.json")) == before
+    stored = pd.read_parquet(NETWORKS / f"{name}.parquet")["score"]
+    np.testing.assert_allclose(results.scores["score"], stored, atol=0.02 * stored.std())
+
+
+@pytest.mark.parametrize("name", ["private_table", "private_images", "regressors"])
+def test_stored_backbones_and_private_models_give_their_stored_outputs(
+    name, network_runs, tmp_path
+):
+    cache = shutil.copytree(NETWORKS / "cache", tmp_path / "cache")
+    for entry in cache.glob("v1/outputs/*/entry.json"):
+        stored, asked = entry.with_name("outputs.npy"), entry.parent.with_suffix(".before")
+        stored.rename(asked)
+    assert run(cache, **network_runs[name]).summary["models_trained"] == 0
+    again = list(cache.glob("v1/outputs/*/outputs.npy"))
+    compared = [file for file in again if file.parent.with_suffix(".before").exists()]
+    assert len(compared) >= 2
+    for file in compared:
+        np.testing.assert_allclose(
+            np.load(file), np.load(file.parent.with_suffix(".before")), atol=1e-4
+        )
