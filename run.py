@@ -1,6 +1,6 @@
 """Run an experiment, as in `python run.py dataset=location attack=lira`."""
 
-from mia.hydra_app import main
+from mia.cli.hydra_app import main
 
 if __name__ == "__main__":
     main()

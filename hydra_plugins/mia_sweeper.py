@@ -13,6 +13,6 @@ class MiaSweeper(Sweeper):
         self._context = context
 
     def sweep(self, arguments: list[str]) -> None:
-        from mia.sweeps.sweep import Sweep
+        from mia.cli.sweeps.sweep import Sweep
 
         Sweep(**self._context).run(arguments)

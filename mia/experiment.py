@@ -6,25 +6,25 @@ from typing import Annotated
 
 from pydantic import Field
 
-from mia.adversary import Knowledge
+from mia.analysis.findings import unrelated_weights
 from mia.attacks.base import Attack
 from mia.data.groups import by_person, groups_in
-from mia.data.images import ImageFiles
 from mia.data.member_list import ListedSplit
+from mia.data.modalities.images import ImageFiles
 from mia.data.records import Dataset, Records, digest
 from mia.data.split import RandomSplit, Split, Splitter
+from mia.defenses.applying import DefendedModel, defend
+from mia.defenses.base import Defense, Denoiser, TrainingDefense, needs_nonmembers
+from mia.engine.adversary import ThreatModel
+from mia.engine.pipeline import Pipeline, searches
 from mia.errors import InputError
-from mia.lab.defending import Ward, defend
 from mia.lab.handles import LabModel
 from mia.lab.lab import Lab
-from mia.lab.sharing import unless_busy
-from mia.models.base import Checkable, Learner, is_trained
-from mia.models.defense import Defense, Denoiser, TrainingDefense, needs_nonmembers
-from mia.pipeline import Pipeline, searches
-from mia.report.findings import unrelated_weights
 from mia.report.results import Results
-from mia.seeds import derive_seed
+from mia.runtime.seeds import derive_seed
+from mia.runtime.sharing import unless_busy
 from mia.settings import Levels, Natural, Several, UserPath, describe, settings
+from mia.training.base import Checkable, Learner, is_trained
 
 
 @settings
@@ -61,16 +61,16 @@ class Experiment:
             if self.search_seed not in (None, self.seed):
                 dataclasses.replace(self, seed=self.search_seed)._search(lab, records)
             del records  # the split holds copies
-            recipe, knowledge = self._recipes(lab, pipeline.split)
+            recipe, threat = self._recipes(lab, pipeline.split)
             targets = None
             with unless_busy():
                 targets = self._targets(lab, pipeline.split, recipe)
             if targets is None:  # another job is training the target
-                pipeline.prepare_shadows(self.attacks, knowledge)
+                pipeline.prepare_shadows(self.attacks, threat)
                 targets = self._targets(lab, pipeline.split, recipe)
             (target, undefended), members = targets, pipeline.split.member
             noticed = unrelated_weights(members, undefended or target) if is_trained(recipe) else []
-            results = pipeline.run(self.attacks, target, knowledge, undefended, noticed)
+            results = pipeline.run(self.attacks, target, threat, undefended, noticed)
         results.summary.update(config=describe(self), data=data)
         return results
 
@@ -92,13 +92,13 @@ class Experiment:
     def _search(self, lab: Lab, records: Records) -> None:
         """Run every search on this seed's split. The lab then keeps to what they chose."""
         pipeline = self._pipeline(lab, records)
-        recipe, knowledge = self._recipes(lab, pipeline.split)
-        knowledge.shadow(pipeline.plan.public)
+        recipe, threat = self._recipes(lab, pipeline.split)
+        threat.shadow(pipeline.plan.public)
         if any(map(searches, self.attacks)):
-            pipeline.search(self.attacks, self._targets(lab, pipeline.split, recipe)[0], knowledge)
+            pipeline.search(self.attacks, self._targets(lab, pipeline.split, recipe)[0], threat)
         lab.settle_searches()
 
-    def _recipes(self, lab: Lab, split: Split) -> tuple[Learner, Knowledge]:
+    def _recipes(self, lab: Lab, split: Split) -> tuple[Learner, ThreatModel]:
         """The target's recipe, and what the attacker makes of it."""
         recipe = lab.tune("target", self.target, split.member, derive_seed(self.seed, "target"))
 
@@ -107,7 +107,7 @@ class Experiment:
                 return recipe.untrained() if is_trained(recipe) else recipe
             return lab.tune("shadows", self.shadow, public, derive_seed(self.seed, "shadow search"))
 
-        return recipe, Knowledge(
+        return recipe, ThreatModel(
             shadow=shadow,
             shadows_match=self.shadow in (None, recipe) and not is_trained(recipe),
             defense=self.defense,
@@ -126,8 +126,10 @@ class Experiment:
         model = lab.fit("target", recipe, split.member, seed)
         if defense is None:
             return model, None
-        ward = Ward("target", model, lambda: split.member, lambda: split["defender"], seed)
-        return defend(lab, defense, [ward])[0], model
+        defended = DefendedModel(
+            "target", model, lambda: split.member, lambda: split["defender"], seed
+        )
+        return defend(lab, defense, [defended])[0], model
 
 
 def _identity(records: Records) -> str:

@@ -20,23 +20,25 @@ from mia.attacks.lira import Lira
 from mia.attacks.lira_offline import OfflineLira
 from mia.attacks.marginal import Marginal
 from mia.attacks.quantile import Quantile
+from mia.attacks.regressors.backbones import Backbone, FeatureHead, Frozen
+from mia.attacks.regressors.boosting import CatBoostRegressor
+from mia.attacks.regressors.mlp import MlpRegressor
 from mia.attacks.rmia import Rmia
 from mia.attacks.surrogate import Surrogate
-from mia.data.cifar import Cifar100
 from mia.data.digits import Digits
-from mia.data.shokri import Location
+from mia.data.sources.cifar import Cifar100
+from mia.data.sources.shokri import Location
+from mia.data.sources.table import Table
 from mia.data.split import RandomSplit
-from mia.data.table import Table
 from mia.defenses.label_only import LabelOnly
 from mia.defenses.memguard import MemGuard
 from mia.defenses.top_k import TopK
 from mia.experiment import Experiment
-from mia.models.backbones import Backbone, FeatureHead, Frozen
-from mia.models.boosting import CatBoost, CatBoostRegressor
-from mia.models.convnets import FastNet
+from mia.models.boosting import CatBoost
 from mia.models.forest import RandomForest
-from mia.models.hardware import Hardware
-from mia.models.mlp import Mlp, MlpRegressor
+from mia.models.mlp import Mlp
+from mia.models.vision.convnets import FastNet
+from mia.runtime.hardware import Hardware
 
 ONE_CORE = {"hardware": Hardware(threads=1)}
 COUNTS = (2, 4, 8, 16, 32)

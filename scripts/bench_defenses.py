@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from mia.data.records import Records
-from mia.data.shokri import Location
+from mia.data.sources.shokri import Location
 from mia.data.split import MemGuardSplit
 from mia.defenses.memguard import MemGuard
 from mia.defenses.nlm import NonLocalMeans

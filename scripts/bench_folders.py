@@ -14,7 +14,7 @@ from pathlib import Path
 from measure import RUN_PY, measure
 
 from mia.data.blinding import Blinded
-from mia.data.imagenet import ImageNet
+from mia.data.sources.imagenet import ImageNet
 from mia.data.split import RandomSplit
 from mia.lab.lab import Lab
 

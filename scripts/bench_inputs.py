@@ -78,7 +78,7 @@ def cache(stem: str, size: str, _: str) -> None:
 
 def experiment(stem: str, out: str = "out") -> None:
     from mia.attacks.lira import Lira
-    from mia.data.table import Table
+    from mia.data.sources.table import Table
     from mia.experiment import Experiment
     from mia.models.boosting import CatBoost
 

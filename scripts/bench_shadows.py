@@ -15,17 +15,17 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, TensorDataset
 
-from mia.data.acs import Acs
 from mia.data.blinding import Blinded
 from mia.data.digits import Digits
+from mia.data.modalities.encoding import Encoder
 from mia.data.records import Dataset, Records
-from mia.data.shokri import Location
+from mia.data.sources.acs import Acs
+from mia.data.sources.shokri import Location
 from mia.data.split import RandomSplit
 from mia.lab.lab import Lab
 from mia.lab.shadows import ShadowPlan, train_shadows
-from mia.models.base import Model
-from mia.models.encoding import Encoder
 from mia.models.mlp import Mlp
+from mia.training.base import Model
 
 N_SHADOWS = 64 if torch.cuda.is_available() else 16
 RECIPE = Mlp()

@@ -9,9 +9,9 @@ import published
 from measure import markdown
 from scipy import stats
 
-from mia.comparison.cells import Cell
-from mia.comparison.comparison import Comparison
-from mia.comparison.tables import estimate_text
+from mia.report.comparison.cells import Cell
+from mia.report.comparison.comparison import Comparison
+from mia.report.comparison.tables import estimate_text
 from mia.stats.averages import mean_of
 
 Cells = Mapping[str, list[Cell]]  # by the dataset's name in `published`

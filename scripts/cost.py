@@ -13,14 +13,14 @@ from pathlib import Path
 import hydra
 from hydra.core.global_hydra import GlobalHydra
 
-from mia.config import CONF, build, resolve
+from mia.attacks.regressors.backbones import FineTuned
+from mia.cli.config import CONF, build, resolve
+from mia.cli.sweeps.grid import jobs_of
 from mia.data.records import Records
 from mia.data.split import Split
 from mia.experiment import Experiment
-from mia.models.backbones import FineTuned
-from mia.models.base import Learner
-from mia.models.convnets import ConvNet, Timm
-from mia.sweeps.grid import jobs_of
+from mia.models.vision.convnets import ConvNet, Timm
+from mia.training.base import Learner
 
 PROBE_BATCHES = 3
 

@@ -15,13 +15,13 @@ import pandas as pd
 from mia.attacks.classifier import Classifier
 from mia.attacks.correctness import Correctness
 from mia.attacks.entropy import Entropy
-from mia.data.shokri import Location
+from mia.data.sources.shokri import Location
 from mia.data.split import MemGuardSplit
 from mia.defenses.memguard import MemGuard
 from mia.defenses.nlm import NonLocalMeans
 from mia.experiment import Experiment
-from mia.models.hardware import Hardware
 from mia.models.mlp import SgdMlp
+from mia.runtime.hardware import Hardware
 
 BUDGETS = [0, 0.1, 0.3, 0.5, 0.7, 1.0]
 # Read off the plots in the authors' repository.

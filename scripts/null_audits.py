@@ -15,7 +15,7 @@ from measure import markdown
 from sklearn.ensemble import RandomForestClassifier
 
 import mia
-from mia.data.table import Table
+from mia.data.sources.table import Table
 
 SCATTER = 0.15  # of a column's standard deviation
 

@@ -11,7 +11,7 @@ from scipy import stats
 
 from mia.attacks.learned import Learned
 from mia.attacks.surrogate import Surrogate
-from mia.data.table import Table
+from mia.data.sources.table import Table
 from mia.experiment import Experiment
 
 

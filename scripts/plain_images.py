@@ -11,12 +11,12 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
-from mia.data.images import ImageFiles
+from mia.data.modalities.images import ImageFiles
 from mia.data.records import Records
-from mia.models.convnets import ConvNet
 from mia.models.vision.architectures import FastNet
 from mia.models.vision.classifier import untrained_classifier
-from mia.models.vision.optimizers import optimizer_for
+from mia.models.vision.convnets import ConvNet
+from mia.training.images.optimizers import optimizer_for
 
 
 class Pictures(Dataset):

@@ -11,8 +11,8 @@ import reproduce
 from measure import markdown
 
 from mia.attacks.lira_offline import OfflineLira
-from mia.comparison.tables import estimate_text
 from mia.experiment import Experiment
+from mia.report.comparison.tables import estimate_text
 from mia.stats.averages import mean_precision
 
 LIRA = ["attack=lira_offline", "attack.n_shadows=16"]

@@ -16,11 +16,11 @@ from mia.attacks.lira import Lira
 from mia.attacks.lira_offline import OfflineLira
 from mia.attacks.marginal import Marginal
 from mia.attacks.quantile import Quantile
+from mia.attacks.regressors.boosting import CatBoostRegressor
 from mia.cli import app
 from mia.data.records import Records
 from mia.experiment import Experiment
-from mia.models.boosting import CatBoostRegressor
-from mia.models.hardware import Hardware
+from mia.runtime.hardware import Hardware
 
 ROOT = Path(__file__).resolve().parent.parent
 ONE_THREAD = Hardware(threads=1)

@@ -9,17 +9,17 @@ from collections import Counter
 from helpers import ONE_THREAD, QUICK_TREES, InMemory, blobs
 from image_files import patterns
 
-from mia import progress
 from mia.attacks.gaussian import Gaussian
 from mia.attacks.lira import Lira
 from mia.data.records import Records
 from mia.experiment import Experiment
 from mia.lab.handles import LabModel
-from mia.lab.sharing import lock_at
 from mia.models.boosting import CatBoost
-from mia.models.convnets import FastNet
 from mia.models.mlp import Mlp
+from mia.models.vision.convnets import FastNet
 from mia.report.results import Results
+from mia.runtime import progress
+from mia.runtime.sharing import lock_at
 
 PHASES = ("training", "querying", "writing")
 CASES = {

@@ -13,14 +13,15 @@ from safetensors.torch import save_file
 from mia.attacks.gaussian import Gaussian
 from mia.attacks.lira import Lira
 from mia.attacks.quantile import Quantile
-from mia.data.image_folder import ImageFolder
+from mia.attacks.regressors.backbones import FineTuned, Frozen
+from mia.attacks.regressors.mlp import MlpRegressor
 from mia.data.records import Records
+from mia.data.sources.image_folder import ImageFolder
 from mia.defenses.dp_sgd import DpSgd
 from mia.defenses.memguard import MemGuard
-from mia.models.backbones import FineTuned, Frozen
-from mia.models.convnets import Cnn32, FastNet, ResNet
-from mia.models.hardware import Hardware
-from mia.models.mlp import Mlp, MlpRegressor
+from mia.models.mlp import Mlp
+from mia.models.vision.convnets import Cnn32, FastNet, ResNet
+from mia.runtime.hardware import Hardware
 
 pytestmark = [
     pytest.mark.gpu,

@@ -2,7 +2,7 @@ defaults:
   - override /target@_global_.target: catboost
   - override /regressor@_global_.regressor: catboost
 
-_target_: mia.data.acs.Acs
+_target_: mia.data.sources.acs.Acs
 task: Income  # or PublicCoverage, TravelTime, Mobility
 state: NY  # or US
 year: 2018

@@ -3,6 +3,6 @@ defaults:
   - override /target@_global_.target: resnet50
   - override /regressor@_global_.regressor: finetuned
 
-_target_: mia.data.cifar.Cifar10
+_target_: mia.data.sources.cifar.Cifar10
 path: null
 url: https://www.cs.toronto.edu/~kriz

@@ -3,6 +3,6 @@ defaults:
   - override /target@_global_.target: fastnet
   - override /regressor@_global_.regressor: frozen
 
-_target_: mia.data.fashion_mnist.FashionMnist
+_target_: mia.data.sources.fashion_mnist.FashionMnist
 path: null
 url: http://fashion-mnist.s3-website.eu-central-1.amazonaws.com

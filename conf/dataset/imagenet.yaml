@@ -3,6 +3,6 @@ defaults:
   - override /target@_global_.target: resnet50
   - override /regressor@_global_.regressor: finetuned
 
-_target_: mia.data.imagenet.ImageNet
+_target_: mia.data.sources.imagenet.ImageNet
 path: null
 image_size: 224

@@ -1,3 +1,3 @@
-_target_: mia.data.shokri.Location
+_target_: mia.data.sources.shokri.Location
 path: null
 url: https://github.com/privacytrustlab/datasets/raw/master

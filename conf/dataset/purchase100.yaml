@@ -1,3 +1,3 @@
-_target_: mia.data.shokri.Purchase100
+_target_: mia.data.sources.shokri.Purchase100
 path: null
 url: https://github.com/privacytrustlab/datasets/raw/master

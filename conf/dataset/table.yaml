@@ -2,7 +2,7 @@ defaults:
   - override /target@_global_.target: catboost
   - override /regressor@_global_.regressor: catboost
 
-_target_: mia.data.table.Table
+_target_: mia.data.sources.table.Table
 path: ???
 label: ???
 drop: []

@@ -1,3 +1,3 @@
-_target_: mia.data.shokri.Texas100
+_target_: mia.data.sources.shokri.Texas100
 path: null
 url: https://github.com/privacytrustlab/datasets/raw/master

@@ -1,4 +1,4 @@
-_target_: mia.models.boosting.CatBoostRegressor
+_target_: mia.attacks.regressors.boosting.CatBoostRegressor
 iterations: 1000  # at most
 patience: 30
 depth: 4

@@ -1,4 +1,4 @@
-_target_: mia.models.backbones.FineTuned
+_target_: mia.attacks.regressors.backbones.FineTuned
 name: convnext_tiny.fb_in22k_ft_in1k
 weights: null  # a file to use instead of timm's download
 image_size: null  # null: the backbone's own

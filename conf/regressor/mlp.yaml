@@ -1,4 +1,4 @@
-_target_: mia.models.mlp.MlpRegressor
+_target_: mia.attacks.regressors.mlp.MlpRegressor
 hidden: [256, 128]
 activation: relu  # or tanh
 epochs: 200  # at most

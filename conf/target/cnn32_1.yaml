@@ -1,6 +1,6 @@
 defaults:
   - shared/convnet@_here_
 
-_target_: mia.models.convnets.Cnn32
+_target_: mia.models.vision.convnets.Cnn32
 pools: 1
 recipe: lira

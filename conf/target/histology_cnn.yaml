@@ -1,5 +1,5 @@
 defaults:
   - shared/convnet@_here_
 
-_target_: mia.models.convnets.HistologyCnn
+_target_: mia.models.vision.convnets.HistologyCnn
 recipe: memguard

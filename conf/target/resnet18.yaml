@@ -1,7 +1,7 @@
 defaults:
   - shared/convnet@_here_
 
-_target_: mia.models.convnets.ResNet
+_target_: mia.models.vision.convnets.ResNet
 depth: 18
 stem: auto  # or small, imagenet
 recipe: paper

@@ -1,6 +1,6 @@
 defaults:
   - shared/convnet@_here_
 
-_target_: mia.models.convnets.WideResNet
+_target_: mia.models.vision.convnets.WideResNet
 width: 2
 recipe: lira

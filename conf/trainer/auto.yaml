@@ -1,4 +1,4 @@
-_target_: mia.models.hardware.Hardware
+_target_: mia.runtime.hardware.Hardware
 accelerator: auto
 threads: null  # null: every core, or this job's share in a parallel sweep
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from mia.arrays import Floats
+from mia.attacks.regressors.backbones import Backbone
 from mia.attacks.signals import SIGNALS, SignalName
-from mia.data.images import VIEWS, View
+from mia.data.modalities.images import VIEWS, View
 from mia.data.records import Records
 from mia.lab.handles import LabModel, signal_of
 from mia.lab.shadows import Shadows
-from mia.models.backbones import Backbone
-from mia.models.base import Learner
-from mia.models.regression import FittedRegressor, OnFeatures, RegressionTask, Regressor
+from mia.training.base import Learner
+from mia.training.regression import FittedRegressor, OnFeatures, Regressor, SignalData
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +30,7 @@ class Attacker:
     public_shadows: Callable[[int], Shadows]  # n others, each on half of all the public records
     fit: Callable[[Learner, Records], LabModel]  # a model of the attack's own
     # With n search trials.
-    regress: Callable[[Regressor | OnFeatures, RegressionTask, int], FittedRegressor]
+    regress: Callable[[Regressor | OnFeatures, SignalData, int], FittedRegressor]
     backbone: Callable[[Backbone], LabModel]  # its `predict` gives the features of images
     # A cached array, by a fingerprint of all that it is computed from.
     remember: Callable[[str, Callable[[], Floats]], Floats]

@@ -8,16 +8,16 @@ from mia.arrays import Floats, Ints
 from mia.attacks.attacker import Attacker
 from mia.attacks.base import DecidedScores
 from mia.attacks.imitation import MAX_UNSEEN, ImitationAttack
+from mia.attacks.regressors.membership import AttackNetwork
 from mia.attacks.signals import hinge, log_odds
-from mia.data.records import Records
+from mia.data.records import Records, membership_records
 from mia.errors import InputError
 from mia.lab.handles import LabModel, signal_of
-from mia.models.base import Learner
 from mia.models.boosting import CatBoost
-from mia.models.hardware import Hardware
-from mia.models.membership_nets import AttackNetwork, membership_records
+from mia.runtime.hardware import Hardware
 from mia.settings import Count, NonNegative, settings
 from mia.stats.calibration import count_above, count_at_least
+from mia.training.base import Learner
 
 _HIDDEN = {"large": (512, 256, 128), "medium": (128, 64), "small": (128,)}
 _RANKS = 32  # of the sorted outputs, at most

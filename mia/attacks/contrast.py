@@ -4,10 +4,10 @@ import numpy as np
 
 from mia.arrays import Floats, Ints
 from mia.attacks.attacker import Attacker
+from mia.attacks.regressors.combiner import fit_combiner
 from mia.attacks.signals import log_odds
 from mia.lab.handles import signal_of
-from mia.models.combiner import fit_combiner
-from mia.models.hardware import one_blas_thread
+from mia.runtime.hardware import one_blas_thread
 from mia.settings import settings
 
 _PRIOR_RECORDS = 10  # a class with few public records borrows from the others

@@ -1,8 +1,8 @@
 from typing import ClassVar
 
 from mia.attacks.regression import RegressionAttack
-from mia.models.families import Normal
 from mia.settings import settings
+from mia.training.families import Normal
 
 
 @settings

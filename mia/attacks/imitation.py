@@ -9,7 +9,7 @@ from mia.arrays import Floats, Ints, Mask
 from mia.attacks.attacker import Attacker
 from mia.data.records import Records
 from mia.lab.handles import LabModel
-from mia.seeds import derive_rng
+from mia.runtime.seeds import derive_rng
 from mia.settings import Count, settings
 
 _MAX_EXAMPLES = 200_000

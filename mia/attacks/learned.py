@@ -8,12 +8,11 @@ from mia.arrays import Floats, Mask
 from mia.attacks.attacker import Attacker
 from mia.attacks.bayesian import base_score
 from mia.attacks.contrast import contrast
-from mia.attacks.neighbours import RESIDUAL, SIGNAL, Neighbours
+from mia.attacks.regressors.combiner import fit_combiner
 from mia.attacks.surrogate import NeighbourAttack
-from mia.data.images import are_images
+from mia.attacks.surrogate.neighbours import RESIDUAL, SIGNAL, Neighbours
 from mia.lab.shadows import with_all_for_none
-from mia.models.combiner import fit_combiner
-from mia.models.hardware import one_blas_thread
+from mia.runtime.hardware import one_blas_thread
 from mia.settings import settings
 
 _MAX_PLAYERS = 4  # shadows that play the target
@@ -56,8 +55,8 @@ class Learned(NeighbourAttack):
             imitation = _imitate(
                 target, references[:n], seen[:n], spread, shadows.plan.group_size, attacker.seed
             )
-        images = are_images(attacker.public.features)
-        weight = _SURROGATE_WEIGHT_ON_IMAGES if images else _SURROGATE_WEIGHT
+        is_table = attacker.public.modality.has_columns
+        weight = _SURROGATE_WEIGHT if is_table else _SURROGATE_WEIGHT_ON_IMAGES
         return trust * (imitation + weight * surrogate) + (1 - trust) * surrogate
 
 

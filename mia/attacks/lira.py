@@ -5,7 +5,7 @@ import numpy as np
 from mia.arrays import Floats
 from mia.attacks.attacker import Attacker
 from mia.attacks.reference import ReferenceAttack, Side
-from mia.data.images import View
+from mia.data.modalities.images import View
 from mia.lab.shadows import Shadows
 from mia.settings import settings
 

@@ -8,8 +8,8 @@ from mia.attacks.base import Assessment, ThresholdedScores
 from mia.attacks.reference import ReferenceAttack, Side
 from mia.attacks.signals import SignalName
 from mia.data.records import Records
-from mia.models.families import normal_quantile
 from mia.settings import settings
+from mia.training.families import normal_quantile
 
 
 @settings

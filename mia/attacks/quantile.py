@@ -7,10 +7,10 @@ from pydantic import Field
 from mia.arrays import Floats
 from mia.attacks.regression import RegressionAttack
 from mia.data.records import Records
-from mia.models.families import QuantileGrid
-from mia.models.regression import FittedRegressor, RegressionTask
 from mia.settings import settings
 from mia.stats.calibration import upper_quantile
+from mia.training.families import QuantileGrid
+from mia.training.regression import FittedRegressor, SignalData
 
 
 @settings
@@ -33,11 +33,9 @@ class Quantile(RegressionAttack):
     def family(self) -> QuantileGrid:
         return QuantileGrid(self.n_levels)
 
-    def predictor(
-        self, fitted: FittedRegressor, task: RegressionTask
-    ) -> Callable[[Records], Floats]:
+    def predictor(self, fitted: FittedRegressor, data: SignalData) -> Callable[[Records], Floats]:
         if not self.shift:
             return fitted.predict
-        residuals = task.validation_signal - np.sort(fitted.predict(task.validation)).T
+        residuals = data.validation_signal - np.sort(fitted.predict(data.validation)).T
         shifts = np.array(list(map(upper_quantile, residuals, self.family.fpr)))
         return lambda records: np.sort(fitted.predict(records)) + shifts

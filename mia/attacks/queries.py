@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from mia.data.images import VIEWS, View, are_images
+from mia.data.modalities.images import VIEWS, View
 from mia.data.records import Records
 from mia.errors import InputError
 from mia.settings import settings
@@ -18,8 +18,8 @@ class QueryingAttack:
     queries: Queries = 1
 
     def views(self, records: Records) -> tuple[View, ...]:
-        return VIEWS[: self.queries or (2 if are_images(records.features) else 1)]
+        return records.modality.views[: self.queries or 2]
 
     def check(self, records: Records) -> None:
-        if len(self.views(records)) > 1 and not are_images(records.features):
+        if (self.queries or 1) > len(records.modality.views):
             raise InputError(f"attack.queries={self.queries} needs images. Set it to 1.")

@@ -10,7 +10,7 @@ from pydantic import Field
 from mia.arrays import Floats, Mask
 from mia.attacks.queries import Queries, QueryingAttack
 from mia.attacks.signals import SIGNALS, SignalName
-from mia.data.images import View
+from mia.data.modalities.images import View
 from mia.data.records import Records
 from mia.lab.shadows import Shadows, with_all_for_none
 from mia.settings import settings

@@ -7,14 +7,14 @@ from mia.arrays import Floats
 from mia.attacks.attacker import Attacker
 from mia.attacks.base import Assessment, ThresholdedScores
 from mia.attacks.queries import QueryingAttack
+from mia.attacks.regressors.boosting import CatBoostRegressor
 from mia.attacks.signals import SignalName
 from mia.data.records import Records
 from mia.errors import InputError
-from mia.models.base import Checkable, Tunable
-from mia.models.boosting import CatBoostRegressor
-from mia.models.families import Family
-from mia.models.regression import FittedRegressor, OnFeatures, RegressionTask, Regressor
 from mia.settings import Fraction, Natural, settings
+from mia.training.base import Checkable, Tunable
+from mia.training.families import Family
+from mia.training.regression import FittedRegressor, OnFeatures, Regressor, SignalData
 
 
 @settings
@@ -44,9 +44,7 @@ class RegressionAttack(QueryingAttack, ABC):
     @abstractmethod
     def family(self) -> Family: ...
 
-    def predictor(
-        self, fitted: FittedRegressor, task: RegressionTask
-    ) -> Callable[[Records], Floats]:
+    def predictor(self, fitted: FittedRegressor, data: SignalData) -> Callable[[Records], Floats]:
         """The function that gives the family's outputs for some records."""
         return fitted.predict
 
@@ -55,7 +53,7 @@ class RegressionAttack(QueryingAttack, ABC):
         signal = attacker.signal(public, self.signal, views)
         n_validation = min(max(round(self.validation * len(public)), 1), len(public) - 2)
         train, validation = slice(n_validation, None), slice(n_validation)
-        task = RegressionTask(
+        data = SignalData(
             public.take(train),
             signal[train],
             public.take(validation),
@@ -63,7 +61,7 @@ class RegressionAttack(QueryingAttack, ABC):
             self.family,
             self.use_label,
         )
-        predict = self.predictor(attacker.regress(self.regressor, task, self.search_trials), task)
+        predict = self.predictor(attacker.regress(self.regressor, data, self.search_trials), data)
 
         def assess(records: Records) -> Assessment:
             signal, outputs = attacker.signal(records, self.signal, views), predict(records)

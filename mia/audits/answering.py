@@ -6,17 +6,16 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from mia import progress
+from mia.adapters.predictions import Predictions
+from mia.adapters.scikit_learn.refitting import Cloning
+from mia.adapters.scikit_learn.training_size import trace_of_size
 from mia.arrays import Floats, Ints
 from mia.audits.subject import Source, Subject
-from mia.data.records import Features, Records
+from mia.data.records import Records
 from mia.errors import InputError, first_line
-from mia.models.foreign import Answers
-from mia.models.helpers import with_helpers
-from mia.models.refitting import Cloning
-from mia.models.training_size import trace_of_size
+from mia.runtime import progress
+from mia.runtime.processes import with_helpers
 
 
 class RefitError(InputError):
@@ -40,7 +39,7 @@ class Answered:
     def logits(self, records: Records) -> Floats:
         rows, source = self.rows[records.ids], self.subject.source
         stored = self.subject.records.take(rows).features
-        if _are_equal(records.features, stored):
+        if records.modality.are_equal(records.features, stored):
             return self.answers.take(rows, axis=0)
         if source is None or self.model is None:
             raise InputError(
@@ -49,12 +48,6 @@ class Answered:
             )
         altered = source.inputs.altered(rows, stored, records.features)
         return self.subject.on_classes(source.answers(self.model, altered))
-
-
-def _are_equal(first: Features, second: Features) -> bool:
-    if isinstance(first, pd.DataFrame):
-        return first.equals(second)
-    return np.array_equal(np.asarray(first), np.asarray(second), equal_nan=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +95,7 @@ class Refit:
         lacking = examples[(classes < n_known) & ~np.isin(classes, records.labels)]
         return np.r_[rows, np.resize(rows, len(lacking))], np.r_[rows, lacking]
 
-    def _answered(self, answers: Answers, model: Any, size: float | None) -> Answered:
+    def _answered(self, answers: Predictions, model: Any, size: float | None) -> Answered:
         logits = self.subject.on_classes(answers)
         # A model with one answer to all may honestly come out the same again.
         if np.array_equal(logits, self.subject.logits) and np.ptp(logits, axis=0).any():
@@ -110,7 +103,9 @@ class Refit:
         return Answered(self.subject, self.rows, logits, model, size)
 
 
-def _refitted(source: Source, task: tuple[Ints, Ints, int]) -> tuple[Answers, Any, float | None]:
+def _refitted(
+    source: Source, task: tuple[Ints, Ints, int]
+) -> tuple[Predictions, Any, float | None]:
     """A new model's answers on all inputs and, for views of images, the model."""
     assert source.train
     assert source.labels

@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mia.adapters.frames import Frame
+from mia.adapters.inputs import Inputs, comes_from
+from mia.adapters.model_files import input_names
+from mia.adapters.predictions import answers_of
+from mia.adapters.scikit_learn.refitting import trainer_of
 from mia.audits.audit import Audit
 from mia.audits.copies import without_copies
 from mia.audits.subject import Source, Subject
-from mia.data.columns import find_columns
-from mia.data.frames import Frame
-from mia.data.given import Inputs, comes_from
 from mia.data.groups import groups_of
-from mia.data.labels import names_of
+from mia.data.io.columns import find_columns
 from mia.errors import InputError
-from mia.models.foreign import answers_of
-from mia.models.model_files import input_names
-from mia.models.outputs import Kind
-from mia.models.refitting import trainer_of
 from mia.report.results import Results
+from mia.tasks.labels import names_of
+from mia.tasks.logits import OutputKind
 
 Groups = Sequence[str] | Mapping[str, tuple[Any, Any]]
 
@@ -43,7 +43,7 @@ def audit(
     ids: tuple[Any, Any] | None = None,
     person: str | tuple[Any, Any] | None = None,
     classes: Sequence[Any] | None = None,
-    outputs: Kind = "auto",
+    outputs: OutputKind = "auto",
 ) -> Results:
     """Measure how much a trained classifier reveals about who was in its training data.
 
@@ -91,7 +91,7 @@ def infer(
     fpr: float = 0.01,
     seed: int = 0,
     classes: Sequence[Any] | None = None,
-    outputs: Kind = "auto",
+    outputs: OutputKind = "auto",
 ) -> pd.DataFrame:
     """Decide for each of `records` whether the model was trained on it.
 
@@ -108,7 +108,7 @@ def _subject(
     model: Any,
     sides: dict[str, Any],
     classes: Sequence[Any] | None,
-    kind: Kind,
+    kind: OutputKind,
     train: Callable[[Any, Any], Any] | None = None,
     groups: Groups | None = None,
     ids: tuple[Any, Any] | None = None,
@@ -191,7 +191,7 @@ def _takes_column(model: Any, name: str, width: int) -> bool:
 def _pair(name: str, given: Any) -> tuple[Inputs, Inputs | None]:
     inputs: Inputs | None
     if _is_torch(given):
-        from mia.models.neural.user_data import read
+        from mia.adapters.pytorch.loaders import read
 
         inputs, labels = read(given, name)
     else:
@@ -219,7 +219,7 @@ def _own_ids(inputs: Inputs, sides: Iterable[Any]) -> pd.Series | None:
     if isinstance(inputs.values, pd.DataFrame):
         names = inputs.values.index.to_flat_index().to_series().reset_index(drop=True)
     elif all(comes_from(side, "torch.utils.data") for side in sides):
-        from mia.models.neural.user_data import paths_of
+        from mia.adapters.pytorch.loaders import paths_of
 
         names = pd.Series([path for side in sides for path in paths_of(side)])
     if names is None or len(names) != len(inputs) or not names.is_unique:

@@ -7,8 +7,9 @@ from typing import Any, NoReturn, Self
 import pandas as pd
 from pydantic import ValidationError
 
-from mia import progress
-from mia.adversary import Knowledge
+from mia.analysis import gate, verdict
+from mia.analysis.findings import Finding
+from mia.analysis.words import percent
 from mia.attacks.base import Attack
 from mia.attacks.marginal import Marginal
 from mia.attacks.regression import RegressionAttack
@@ -18,16 +19,15 @@ from mia.audits.answering import Answered, Refit, RefitError
 from mia.audits.subject import Subject
 from mia.data.blinding import N_FOLDS
 from mia.data.split import MIN_RECORDS_PER_ROLE, Split
+from mia.engine.adversary import ThreatModel
+from mia.engine.pipeline import Pipeline, name_of
 from mia.errors import InputError
 from mia.lab.handles import MemoryModel
 from mia.lab.lab import Lab
-from mia.lab.scratch import scratch_folder
 from mia.lab.shadows import Shadows, train_shadows
-from mia.pipeline import Pipeline, name_of
-from mia.report import gate, verdict
-from mia.report.findings import Finding
 from mia.report.results import Results
-from mia.report.words import percent
+from mia.runtime import progress
+from mia.runtime.scratch import scratch_folder
 from mia.settings import Levels, Natural, Positive, Several, describe, settings
 from mia.stats.calibration import records_needed
 
@@ -118,17 +118,15 @@ class Audit:
                 _check_attack(attack, subject, refit)
             pipeline.check(attacks)
             model = Answered(subject, ids, subject.logits, source and source.model)
-            knowledge = Knowledge(shadow=lambda _: refit or _no_shadows(), shadows_match=True)
+            threat = ThreatModel(shadow=lambda _: refit or _no_shadows(), shadows_match=True)
             if knows_members:
-                shadows = pipeline.prepare_shadows(attacks, knowledge)
+                shadows = pipeline.prepare_shadows(attacks, threat)
                 one_refit = partial(self._one_refit, lab, pipeline, refit)
                 noticed += checks.clustered_rows(subject)
                 noticed += checks.check_model(
                     subject, pipeline.blinded, shadows, one_refit, self.max_tpr is not None
                 )
-            results = pipeline.run(
-                attacks, MemoryModel(model, model, 0), knowledge, noticed=noticed
-            )
+            results = pipeline.run(attacks, MemoryModel(model, model, 0), threat, noticed=noticed)
         summary = results.summary
         summary["config"] = describe(self) | {"attacks": describe(attacks)}
         summary["attacker"] = strength.attacker_of(

@@ -5,16 +5,14 @@ import time
 
 import numpy as np
 
+from mia.analysis.findings import Finding
 from mia.arrays import Ints
-from mia.attacks.neighbours import MAX_TREE_CLASSES
+from mia.attacks.surrogate.neighbours import MAX_TREE_CLASSES
 from mia.audits.subject import Subject
-from mia.data.images import are_images
 from mia.lab.lab import Lab
 from mia.lab.shadows import MAX_GROUP, ShadowPlan, train_shadows
-from mia.models.base import Learner
-from mia.models.encoding import Encoder
-from mia.report.findings import Finding
-from mia.seeds import derive_rng
+from mia.runtime.seeds import derive_rng
+from mia.training.base import Learner
 
 MAX_SHADOWS = 16  # or two groups of them, if those are more
 # The surrogate's seconds for each record, on two cores.
@@ -30,9 +28,9 @@ def affordable_rows(subject: Subject, time_budget: float, seed: int) -> tuple[In
     if not records.has_features:
         return records.ids, []
     seconds = _SECONDS
-    if not are_images(records.features):
+    if records.modality.has_columns:
         step = max(len(records) // _ROWS_FOR_WIDTH, 1)
-        width = Encoder.fit(records.take(slice(None, None, step)).features).width
+        width = records.modality.embedded_width(records.take(slice(None, None, step)).features)
         seconds += _SECONDS_PER_FURTHER_COLUMN * max(width - _USUAL_COLUMNS, 0)
         if len(records.classes) <= MAX_TREE_CLASSES:
             seconds *= 1 + _PER_FURTHER_CLASS * (len(records.classes) - 2)

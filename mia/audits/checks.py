@@ -5,14 +5,14 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
+from mia.analysis.findings import Finding
+from mia.analysis.shift import CLUSTERED
 from mia.attacks.signals import log_odds
 from mia.audits.fidelity import trained_on_more, unlike_the_target
 from mia.audits.misreading import misread, misspelt
 from mia.audits.subject import Subject
 from mia.data.blinding import Blinded
 from mia.lab.shadows import Shadows
-from mia.report.findings import Finding
-from mia.report.shift import CLUSTERED
 
 _MAX_RECORDS = 50_000
 _FAR_ROWS, _LEAST_CORRELATION = 32, 0.1
@@ -40,7 +40,7 @@ def check_model(
 
 
 def clustered_rows(subject: Subject) -> list[Finding]:
-    """Answers or labels in adjacent rows are alike, and not for the rows being sorted."""
+    """Predictions or labels in adjacent rows are alike, and not for the rows being sorted."""
     records, rows = subject.records, np.flatnonzero(~subject.is_member)[:_MAX_RECORDS]
     if records.person is not None or len(rows) < 4 * _FAR_ROWS:
         return []

@@ -10,12 +10,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from mia import progress
+from mia.adapters.inputs import Inputs
 from mia.arrays import Floats, Ints
 from mia.attacks.signals import hinge, is_correct
 from mia.audits.subject import Source, Subject
-from mia.data.given import Inputs
-from mia.data.images import are_images
+from mia.runtime import progress
 
 _ROWS_COMPARED, _ROWS_ASKED, _CLASSES_COMPARED = 2000, 500, 20
 _SAME_ORDER = 0.995  # Spearman's correlation; a rounded copy still reaches it
@@ -26,7 +25,7 @@ _RAREST = 10  # rows that differ from a column's commonest value; fewer could fo
 def without_copies(subject: Subject) -> Subject:
     """A model's real inputs stay, however closely its outputs follow one of them."""
     records, source = subject.records, subject.source
-    if not records.has_features or are_images(records.features):
+    if not records.has_features or not records.modality.has_columns:
         return subject
     rows = np.arange(0, len(records), max(len(records) // _ROWS_COMPARED, 1))
     table, logits = pd.DataFrame(records.take(rows).features), subject.logits[rows]

@@ -5,6 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from mia.adapters.scikit_learn.training_size import trace_of_size
+from mia.analysis.findings import Finding
+from mia.analysis.words import percent
 from mia.arrays import Floats, Mask
 from mia.attacks.bayesian import base_score
 from mia.attacks.signals import log_odds
@@ -12,10 +15,7 @@ from mia.audits.subject import Subject
 from mia.data.blinding import Blinded
 from mia.lab.handles import MemoryModel
 from mia.lab.shadows import Shadows
-from mia.models.training_size import trace_of_size
-from mia.report.findings import Finding
-from mia.report.words import percent
-from mia.seeds import derive_rng
+from mia.runtime.seeds import derive_rng
 from mia.stats.best_attack import without_ties
 from mia.stats.intervals import Ranking
 

@@ -10,21 +10,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from mia.adapters.model_files import input_names, load_model, match_inputs
+from mia.adapters.predictions import answers_of
+from mia.adapters.scikit_learn.refitting import trainer_of
 from mia.arrays import Mask
 from mia.audits import saved, two_files
 from mia.audits.copies import without_copies
 from mia.audits.readings import best_reading, readings, text_inputs
 from mia.audits.subject import Source, Subject
-from mia.data import columns
-from mia.data.array_files import MEMBER_COLUMN
 from mia.data.groups import groups_of
-from mia.data.labels import class_name, names_of
-from mia.data.table_file import TableFile
+from mia.data.io import columns
+from mia.data.io.array_files import MEMBER_COLUMN
+from mia.data.io.table_file import TableFile
 from mia.errors import InputError
-from mia.models.foreign import answers_of
-from mia.models.model_files import input_names, load_model, match_inputs
-from mia.models.outputs import Kind
-from mia.models.refitting import trainer_of
+from mia.tasks.labels import class_name, names_of
+from mia.tasks.logits import OutputKind
 
 _YES = ("1", "yes", "y", "t", "train", "training", "member", "in")
 _NO = ("0", "no", "n", "f", "test", "testing", "holdout", "nonmember", "non-member", "out")
@@ -97,7 +97,7 @@ class Layout:
             frame.index,
         )
         if model is None:
-            kind: Kind = "logits" if self.logits else "probabilities"
+            kind: OutputKind = "logits" if self.logits else "probabilities"
             answers = saved.take_answers(
                 frame,
                 parts.outputs,

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
+from mia.adapters.scikit_learn.known_categories import column_of_unknowns
+from mia.analysis.findings import Finding
 from mia.audits.subject import Subject
 from mia.lab.shadows import Shadows
-from mia.models.known_categories import column_of_unknowns
-from mia.report.findings import Finding
 from mia.stats.fit import HARDLY_RELATED, Fit
 
 _MAX_SHADOWS_COMPARED, _MAX_RECORDS = 6, 50_000

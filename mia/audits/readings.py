@@ -12,16 +12,16 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from mia import progress
+from mia.adapters.inputs import Inputs, comes_from
+from mia.adapters.model_files import input_names
+from mia.adapters.predictions import answers_of
+from mia.adapters.scikit_learn.known_categories import respelt
 from mia.attacks.signals import log_odds
 from mia.audits.subject import Subject
-from mia.data import columns
-from mia.data.given import Inputs, comes_from
-from mia.data.labels import names_of
+from mia.data.io import columns
 from mia.errors import InputError
-from mia.models.foreign import answers_of
-from mia.models.known_categories import respelt
-from mia.models.model_files import input_names
+from mia.runtime import progress
+from mia.tasks.labels import names_of
 
 _ROWS_TRIED = 4000
 # Those that pandas takes for missing by default.

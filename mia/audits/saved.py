@@ -9,23 +9,23 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from mia.adapters.precision import at_common_precision
+from mia.adapters.predictions import Predictions, answers_in
 from mia.arrays import Mask
-from mia.data import columns
-from mia.data.labels import class_name, columns_of, label_column, names_of
-from mia.data.precision import at_common_precision
-from mia.models.foreign import Answers, answers_in
-from mia.models.outputs import Kind
+from mia.data.io import columns
+from mia.tasks.labels import class_name, columns_of, label_column, names_of
+from mia.tasks.logits import OutputKind
 
 
 def take_answers(
     frame: pd.DataFrame,
     names: list[str],
-    kind: Kind,
+    kind: OutputKind,
     decimal: columns.DecimalMark,
     labels: Any,
     is_member: Mask,
     matrices: Sequence[str],  # names that may stand for all columns of a matrix
-) -> Answers:
+) -> Predictions:
     """The columns leave the frame, as their text takes three times the memory."""
     values = np.empty((len(frame), len(names)))
     for position, name in enumerate(names):
@@ -38,7 +38,7 @@ def take_answers(
     return _named_by_columns(answers.logits, names, labels)
 
 
-def _named_by_columns(logits: np.ndarray, headers: list[str], labels: Any) -> Answers:
+def _named_by_columns(logits: np.ndarray, headers: list[str], labels: Any) -> Predictions:
     """The classes, where the columns' names end in them, as in `p_cat` or `P(cat)`."""
     shared = os.path.commonprefix(headers)  # noqa: RUF071
     prefix = re.sub(r"[^\W_]*$", "", shared).removesuffix("-")
@@ -51,13 +51,13 @@ def _named_by_columns(logits: np.ndarray, headers: list[str], labels: Any) -> An
     if len(headers) == 1:
         matched = [name for name, at in zip(names, columns_of(names, ends), strict=True) if at == 0]
         if matched and len(names) == 2:
-            return Answers(logits, [name for name in names if name not in matched] + matched)
-        return Answers(logits, None)
+            return Predictions(logits, [name for name in names if name not in matched] + matched)
+        return Predictions(logits, None)
     numbered = all(end.isdecimal() for end in ends)
     for classes in (headers, ends, [end.removeprefix("-") for end in ends]):
         found = [at is not None for at in columns_of(names, classes)]
         if names and (all(found) or (any(found) and not numbered)):
-            return Answers(logits, list(classes))
+            return Predictions(logits, list(classes))
     if numbered:
-        return Answers(logits[:, np.argsort([int(end) for end in ends])], None)
-    return Answers(logits, None if names or labels is not None else ends)
+        return Predictions(logits[:, np.argsort([int(end) for end in ends])], None)
+    return Predictions(logits, None if names or labels is not None else ends)

@@ -5,12 +5,12 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
+from mia.adapters.predictions import REPEATS
+from mia.analysis.findings import Finding
 from mia.attacks.base import Attack
 from mia.attacks.learned import Learned
 from mia.audits.subject import Subject
 from mia.lab.shadows import ShadowPlan
-from mia.models.foreign import REPEATS
-from mia.report.findings import Finding
 
 # By the kind of a finding: how that attacker is weaker. The finding says what to supply.
 _WEAKNESSES = {

@@ -6,19 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from mia.adapters import wide
+from mia.adapters.inputs import Inputs
+from mia.adapters.precision import at_common_precision
+from mia.adapters.predictions import Predictions, answers_of
+from mia.adapters.scikit_learn.refitting import Cloning, Train
 from mia.arrays import Floats, Mask
 from mia.audits.people import persons_of
-from mia.data import wide
-from mia.data.given import Inputs
-from mia.data.images import are_images
-from mia.data.labels import assumed_classes, class_name, columns_of, label_column
-from mia.data.precision import at_common_precision
-from mia.data.records import Features, Records
+from mia.data.modalities import modality_of
+from mia.data.modalities.base import Features
+from mia.data.records import Records
 from mia.errors import InputError
-from mia.models.base import with_absent_classes
-from mia.models.foreign import Answers, answers_of
-from mia.models.outputs import Kind
-from mia.models.refitting import Cloning, Train
+from mia.tasks.labels import assumed_classes, class_name, columns_of, label_column
+from mia.tasks.logits import OutputKind, with_absent_classes
 
 _FREE_TEXT = 0.9  # distinct values per record
 _MAX_UNKNOWN = 0.02  # of the records
@@ -29,14 +29,14 @@ class Source(NamedTuple):
 
     model: Any
     inputs: Inputs
-    kind: Kind = "auto"
+    kind: OutputKind = "auto"
     train: Train | None = None
     labels: Inputs | None = None  # as `train` takes them
     classes: tuple[str, ...] | None = None  # those that the model knows
     varies: bool = False
     renamed: dict[str, str] | None = None  # from the model's own names for those, if they differ
 
-    def answers(self, model: Any, inputs: Inputs) -> Answers:
+    def answers(self, model: Any, inputs: Inputs) -> Predictions:
         """Of a refit, or of the model on altered records."""
         is_like = model is self.model or isinstance(self.train, Cloning)
         answers = answers_of(
@@ -64,7 +64,7 @@ class Subject:
         cls,
         features: Features,
         labels: Any,
-        answers: Answers,
+        answers: Predictions,
         is_member: Mask,
         *,
         source: Source | None = None,
@@ -97,7 +97,7 @@ class Subject:
             if labels is not None and isinstance(source.train, Cloning) and own is not None:
                 # As the model spells them. Rows of other classes are in no shadow.
                 source = source._replace(labels=Inputs(np.take(own, codes, mode="clip")))
-        logits = _on_classes(Answers(answers.logits, classes), every_class)
+        logits = _on_classes(Predictions(answers.logits, classes), every_class)
         more = source, ids, groups, persons.n_shared
         return cls(records, logits, is_member, labels is not None, len(classes), *more)
 
@@ -121,14 +121,14 @@ class Subject:
                 "knows them."
             )
 
-    def on_classes(self, answers: Answers) -> Floats:
+    def on_classes(self, answers: Predictions) -> Floats:
         """A model's logits, in the columns of these records' classes."""
         return _on_classes(answers, list(self.records.classes))
 
 
 def _for_attacks(features: Features, is_member: Mask) -> Features:
     """In one precision on both sides, and in no more columns than the attacks can afford."""
-    if are_images(features):
+    if not modality_of(features).has_columns:
         return features
     if not isinstance(features, pd.DataFrame):
         features = at_common_precision(np.asarray(features, np.float32), is_member)
@@ -144,7 +144,7 @@ def _for_attacks(features: Features, is_member: Mask) -> Features:
     return table if is_wide else table[[name for name in features if name in table]]
 
 
-def _on_classes(answers: Answers, classes: list[str]) -> Floats:
+def _on_classes(answers: Predictions, classes: list[str]) -> Floats:
     own = (
         classes[: answers.logits.shape[1]]
         if answers.classes is None

@@ -4,12 +4,12 @@ import dataclasses
 
 import pandas as pd
 
-from mia import progress
-from mia.data import columns
-from mia.data.given import Inputs
-from mia.data.table_file import TableFile
+from mia.adapters.inputs import Inputs
+from mia.analysis.words import listed
+from mia.data.io import columns
+from mia.data.io.table_file import TableFile
 from mia.errors import InputError
-from mia.report.words import listed
+from mia.runtime import progress
 
 
 def joined(first: TableFile, second: TableFile, trim: bool) -> tuple[TableFile, pd.DataFrame, int]:

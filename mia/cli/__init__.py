@@ -20,7 +20,7 @@ def mia() -> None:
 )
 def run(context: typer.Context) -> None:
     """Run an experiment, as in: mia run dataset=location attack=lira"""
-    from mia.hydra_app import main
+    from mia.cli.hydra_app import main
 
     sys.argv = ["mia run", *context.args]
     main()

@@ -60,7 +60,7 @@ Model = Annotated[Path | None, Option(help="A .onnx, .skops or .cbm file to quer
 RunCode = Annotated[
     bool, Option("--run-code-in-model", help="Allow a pickle as --model. Loading it RUNS CODE.")
 ]
-Features = Annotated[Many, _columns(help="The model's inputs. [default: all other columns]")]
+FeatureColumns = Annotated[Many, _columns(help="The model's inputs. [default: all other columns]")]
 Drop = Annotated[Many, _columns(help="Not features. '*' leaves none.")]
 Categorical = Annotated[Many, _columns(help="Categories that look like numbers.")]
 Id = Annotated[
@@ -89,7 +89,7 @@ def audit(
     logits: Logits = None,
     model: Model = None,
     run_code: RunCode = False,
-    features: Features = None,
+    features: FeatureColumns = None,
     drop: Drop = None,
     categorical: Categorical = None,
     id: Id = None,
@@ -128,10 +128,10 @@ def audit(
 ) -> None:
     """Audit a trained model, from its saved predictions or from data and a model file."""
     with exit_on_error(), _claimed(out, own_files.RESULTS, [file, nonmembers, model]) as folder:
-        from mia.audits import commands
         from mia.audits.audit import Audit
         from mia.audits.files import Layout
-        from mia.data.table_file import TableFile
+        from mia.cli import commands
+        from mia.data.io.table_file import TableFile
 
         with commands.in_terms_of_options():
             options = Audit.checked(
@@ -165,7 +165,7 @@ def infer(
     logits: Logits = None,
     model: Model = None,
     run_code: RunCode = False,
-    features: Features = None,
+    features: FeatureColumns = None,
     drop: Drop = None,
     categorical: Categorical = None,
     id: Id = None,
@@ -182,10 +182,10 @@ def infer(
 ) -> None:
     """Decide for each record of a table whether the model was trained on it."""
     with exit_on_error(), _claimed(out, own_files.DECISIONS, [file, nonmembers, model]) as folder:
-        from mia.audits import commands
         from mia.audits.audit import Audit
         from mia.audits.files import Layout
-        from mia.data.table_file import TableFile
+        from mia.cli import commands
+        from mia.data.io.table_file import TableFile
 
         with commands.in_terms_of_options():
             options = Audit.checked(attacks=attack, fpr=fpr, seed=seed)

@@ -35,11 +35,11 @@ def compare(
     out: Out = None,
 ) -> None:
     """Average runs over their seeds, and compare them in tables and plots."""
-    from mia import progress
-    from mia.comparison import files, tables
-    from mia.comparison.comparison import Comparison
+    from mia.report.comparison import files, tables
+    from mia.report.comparison.comparison import Comparison
     from mia.report.out_folder import claimed
     from mia.report.own_files import COMPARISON
+    from mia.runtime import progress
 
     with exit_on_error():
         figures = [figure.lower() for figure in items(show)] or ["precision", "tpr"]

@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mia.arrays import Ints
-from mia.data.images import ImageFiles
+from mia.data.modalities.images import ImageFiles
 from mia.data.records import Records
 from mia.data.split import CANDIDATE_ROLES, Split
-from mia.seeds import derive_rng
+from mia.runtime.seeds import derive_rng
 from mia.stats.roles import Roles
 
 HELD_OUT_SHARE = 0.15  # of the public records
 N_FOLDS = 2  # more would leave each fold too few non-members for a low FPR
 
 
-class Round(NamedTuple):
+class Fold(NamedTuple):
     """The records of one run of an attack."""
 
     candidates: Records
@@ -77,14 +77,14 @@ class Blinded:
     def row_key(self) -> Roles:
         return self.key.take(self.candidates.people.of_row)
 
-    def rounds(self) -> Iterator[Round]:
+    def folds(self) -> Iterator[Fold]:
         """One per fold, in which the other folds' non-members are the public records.
 
         All members stay candidates, as they help to predict each other. Only the fold's own
         scores are kept.
         """
         if self.key.n_folds == 1:
-            yield Round(self.candidates, self.public, self.held_out)
+            yield Fold(self.candidates, self.public, self.held_out)
             return
         for fold in range(self.key.n_folds):
             is_public = self.row_key.nonmember & (self.row_key.folds != fold)
@@ -92,7 +92,7 @@ class Blinded:
                 self.candidates.take(np.flatnonzero(side)) for side in (~is_public, is_public)
             )
             # Nothing is held out, so the attacks' own thresholds are not reported.
-            yield Round(candidates, public, public.take(slice(1)))
+            yield Fold(candidates, public, public.take(slice(1)))
 
     def by_role(self, values: np.ndarray) -> list[Any]:
         """The values of the members, the non-members and the calibration records."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from mia.arrays import Ints
-from mia.data.columns import find_columns, tidy_text
+from mia.data.io.columns import find_columns, tidy_text
 from mia.data.records import Records
 from mia.errors import InputError
 

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from mia.arrays import Ints
-from mia.data.images import ImageFiles
+from mia.data.modalities.images import ImageFiles
 from mia.data.records import Records
 from mia.data.split import MIN_RECORDS_PER_ROLE, Splitter, training_size
 from mia.errors import InputError

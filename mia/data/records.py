@@ -5,20 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
 
-from mia.arrays import Ints
-from mia.data.distortions import Distortion
-from mia.data.images import ImageFiles, View, are_images, viewed
+from mia.arrays import Floats, Ints
+from mia.data.modalities import modality_of
+from mia.data.modalities.base import Features, Modality
+from mia.data.modalities.distortions import Distortion
+from mia.data.modalities.images import View, are_images
 from mia.errors import InputError
 from mia.stats.people import People
-
-# A matrix of numbers, or a frame whose columns hold numbers or pandas categories.
-Table: TypeAlias = np.ndarray | pd.DataFrame
-Features: TypeAlias = Table | ImageFiles  # an array may hold images too
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +41,7 @@ class Records:
     def concatenate(cls, parts: Sequence["Records"]) -> "Records":
         persons = [part.person for part in parts if part.person is not None]
         return Records(
-            _concatenated([part.features for part in parts]),
+            parts[0].modality.joined([part.features for part in parts]),
             np.concatenate([part.labels for part in parts]),
             np.concatenate([part.ids for part in parts]),
             parts[0].classes,
@@ -56,18 +54,18 @@ class Records:
     @property
     def has_features(self) -> bool:
         """Saved predictions may come without any."""
-        return isinstance(self.features, ImageFiles) or self.features.shape[1] > 0
+        return not self.modality.is_empty(self.features)
+
+    @property
+    def modality(self) -> Modality:
+        return modality_of(self.features)
 
     @cached_property
     def people(self) -> People:
         return People.of(self.person, len(self))
 
     def take(self, rows: Ints | slice) -> "Records":
-        if isinstance(self.features, pd.DataFrame):
-            # The old index would tell an attack where each row came from.
-            features = self.features.iloc[rows].reset_index(drop=True)
-        else:
-            features = self.features[rows]
+        features = self.modality.take(self.features, rows)
         person = None if self.person is None else self.person[rows]
         return Records(features, self.labels[rows], self.ids[rows], self.classes, person=person)
 
@@ -75,33 +73,18 @@ class Records:
         """The same images, mirrored, shifted or distorted."""
         if view == View():
             return self
-        features = viewed(self.features, view)
+        features = self.modality.viewed(self.features, view)
         return Records(features, self.labels, self.ids, self.classes, person=self.person)
 
     @cached_property
     def fingerprint(self) -> str:
         """A digest of all that a model can see: features, labels, their order, the classes."""
-        parts: list[Any] = [len(self.classes), self.labels.astype(np.int64)]
-        if isinstance(files := self.features, ImageFiles):
-            return digest(*parts, files.hashes, files.size, tuple(files.view))
-        if not isinstance(self.features, pd.DataFrame):
-            return digest(*parts, self.features)
-        for _, column in self.features.items():
-            if is_categorical(column):
-                parts += [column.cat.categories.tolist(), column.cat.codes.to_numpy(np.int64)]
-            else:
-                parts.append(column.to_numpy())
-        return digest(*parts)
+        labels = self.labels.astype(np.int64)
+        return digest(len(self.classes), labels, *self.modality.content(self.features))
 
     def row_hashes(self) -> Ints:
         """Equal for rows with the same features and label, within this process."""
-        if isinstance(self.features, pd.DataFrame):
-            rows = pd.util.hash_pandas_object(self.features, index=False).to_numpy().view(np.int64)
-        elif isinstance(self.features, ImageFiles):
-            rows = self.features.hashes
-        else:
-            rows = np.array([hash(row.tobytes()) for row in self.features], dtype=np.int64)
-        return rows + self.labels
+        return self.modality.row_hashes(self.features) + self.labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,33 +115,6 @@ class Dataset(Protocol):
         """Read the records, from `data_dir/<dataset name>/` if they are kept in files."""
 
 
-def as_table(features: Features) -> Table:
-    """Images in memory become one row of pixels each."""
-    if isinstance(features, ImageFiles):
-        raise InputError(
-            "Folders of images need networks for images, as in target=resnet18 regressor=frozen."
-        )
-    return features.reshape(len(features), -1) if are_images(features) else features
-
-
-def _concatenated(blocks: list[Any]) -> Features:
-    if isinstance(blocks[0], pd.DataFrame):
-        return pd.concat(blocks, ignore_index=True)
-    if isinstance(blocks[0], ImageFiles):
-        return ImageFiles.concatenate(blocks)
-    return np.concatenate(blocks)
-
-
-def is_categorical(column: pd.Series) -> bool:
-    return isinstance(column.dtype, pd.CategoricalDtype)
-
-
-def with_text_categories(column: pd.Series) -> pd.Series:
-    """Not `astype("str")` alone, which spells the category 1 as '1.0' if any value is missing."""
-    names = column.cat.categories
-    return column if names.dtype == "str" else column.cat.rename_categories(names.astype("str"))
-
-
 def digest(*parts: Any) -> str:
     """SHA-256 of arrays, by type, shape and content, and of plain values."""
     sha = hashlib.sha256()
@@ -171,3 +127,9 @@ def digest(*parts: Any) -> str:
         else:
             sha.update(f"{part!r};".encode())
     return sha.hexdigest()
+
+
+def membership_records(features: Floats, is_member: np.ndarray | None = None) -> Records:
+    """A model's answers as records to classify. Queries, whose membership is unknown, get 0."""
+    labels = (np.zeros(len(features)) if is_member is None else is_member).astype(np.int64)
+    return Records(features, labels, np.arange(len(labels)), ("nonmember", "member"))

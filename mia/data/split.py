@@ -8,7 +8,7 @@ import numpy as np
 from mia.arrays import Ints
 from mia.data.records import Collection, Records
 from mia.errors import InputError
-from mia.seeds import derive_rng
+from mia.runtime.seeds import derive_rng
 from mia.settings import Count, Fraction, settings
 
 CANDIDATE_ROLES = ("member", "nonmember", "calibration")

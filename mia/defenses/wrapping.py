@@ -10,11 +10,12 @@ import pandas as pd
 from scipy import special
 
 from mia.arrays import Floats
-from mia.data.records import Records, Table
+from mia.data.batches import in_equal_batches
+from mia.data.modalities.encoding import TableFeatures
+from mia.data.records import Records
+from mia.defenses.base import LearningDefense, OutputDefense
 from mia.errors import InputError
-from mia.models.base import with_two_columns
-from mia.models.batches import in_equal_batches
-from mia.models.defense import LearningDefense, OutputDefense
+from mia.tasks.logits import with_two_columns
 
 _FLOOR = 1e-30  # for the logarithm of a zero
 
@@ -50,18 +51,18 @@ def protect(
     return lambda queries: defense.answer(table := _table(queries), logits(table), fitted, key)
 
 
-def _table(queries: Any) -> Table:
+def _table(queries: Any) -> TableFeatures:
     table = queries if isinstance(queries, pd.DataFrame) else np.asarray(queries)
     if table.ndim < 2 or not len(table):
         raise InputError(f"Queries need one row each, and these have the shape {table.shape}.")
     return pd.DataFrame(table) if table.ndim == 2 and _holds_text(table) else table
 
 
-def _holds_text(table: Table) -> bool:
+def _holds_text(table: TableFeatures) -> bool:
     return isinstance(table, np.ndarray) and table.dtype.kind in "OSU"
 
 
-def _logits(predict: Callable[[Any], Any], outputs: str, table: Table) -> Floats:
+def _logits(predict: Callable[[Any], Any], outputs: str, table: TableFeatures) -> Floats:
     rows = np.arange(len(table))
     values = in_equal_batches(lambda batch: predict(batch.features), Records(table, rows, rows, ()))
     values = values.astype(np.float64).reshape(len(table), -1)

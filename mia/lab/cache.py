@@ -20,7 +20,7 @@ from typing import Any
 import platformdirs
 
 from mia.errors import InputError, cannot_write
-from mia.lab import sharing
+from mia.runtime import sharing
 
 FORMAT = 1
 KINDS = (

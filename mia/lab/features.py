@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from mia.arrays import Floats
+from mia.data.batches import in_batches
 from mia.data.records import Records
-from mia.models.batches import in_batches
-from mia.models.regression import FittedRegressor
+from mia.training.regression import FittedRegressor
 
 
 def embedded(backbone: FittedRegressor, records: Records) -> Records:

@@ -11,13 +11,14 @@ import numpy as np
 from scipy import special
 
 from mia.arrays import Floats, Ints
+from mia.data.batches import in_batches, in_equal_batches
 from mia.data.records import Records
 from mia.errors import MiaError
 from mia.lab import reduced
 from mia.lab.cache import Cache, Entry, Save
 from mia.lab.ledger import Ledger
-from mia.models.base import Curves, Model, with_two_columns
-from mia.models.batches import in_batches, in_equal_batches
+from mia.tasks.logits import with_two_columns
+from mia.training.base import Curves, Model
 
 _CURVES, _OUTPUTS = "curves.json", "outputs.npy"
 _KINDS = {"reduced_logits": "reduced_outputs", "steady_logits": "steady_outputs"}

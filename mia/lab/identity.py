@@ -8,10 +8,9 @@ from typing import Any
 
 from mia.data.records import digest
 from mia.lab.cache import Key, checksum
-from mia.models.base import Storable
-from mia.models.image_recipe import ImageRecipe
-from mia.models.private import PrivateLearner
+from mia.models.vision.recipe import ImageRecipe
 from mia.settings import describe
+from mia.training.base import Storable, WrappingLearner
 
 
 def identity_of(recipe: Any) -> Key | None:
@@ -19,7 +18,7 @@ def identity_of(recipe: Any) -> Key | None:
 
     An inherited version says nothing about the code of a subclass.
     """
-    if isinstance(recipe, PrivateLearner) and identity_of(recipe.learner) is None:
+    if isinstance(recipe, WrappingLearner) and identity_of(recipe.wrapped) is None:
         return None
     vouched = dataclasses.is_dataclass(recipe) and "version" in vars(type(recipe))
     if not vouched or not isinstance(recipe, Storable):

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from mia import progress
 from mia.arrays import Ints
-from mia.cores import usable_cores
-from mia.data import decoding
-from mia.data.images import ImageFiles
+from mia.data.io import decoding
+from mia.data.modalities.images import ImageFiles
 from mia.data.records import Records, digest
 from mia.errors import InputError
 from mia.lab.cache import Cache, Save
+from mia.runtime import progress
+from mia.runtime.cores import usable_cores
 
 _FILES_PER_ENTRY = 4096
 _FILES_NAMED = 10

@@ -13,9 +13,9 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from mia import progress
 from mia.arrays import Floats
-from mia.data.images import ImageFiles
+from mia.data.batches import in_batches
+from mia.data.modalities.images import ImageFiles
 from mia.data.records import Records
 from mia.data.split import Split
 from mia.lab.cache import Cache, Key, Save
@@ -24,22 +24,22 @@ from mia.lab.handles import CachedModel, LabModel, MemoryModel
 from mia.lab.identity import identity_of
 from mia.lab.inspection import inspected
 from mia.lab.ledger import Ledger
-from mia.models import search
-from mia.models.base import Learner, Resumable, SharingLearner, is_trained, trains_stacks
-from mia.models.batches import in_batches
-from mia.models.regression import (
+from mia.runtime import progress
+from mia.runtime.seeds import derive_seed
+from mia.settings import describe
+from mia.training import search
+from mia.training.base import Learner, Resumable, SharingLearner, is_trained, trains_stacks
+from mia.training.regression import (
     FittedRegressor,
     OnFeatures,
     Prunable,
     Prune,
-    RegressionTask,
     Regressor,
+    SignalData,
 )
-from mia.seeds import derive_seed
-from mia.settings import describe
 
 R = TypeVar("R")
-Kind = Literal["models", "helpers"]  # targets and shadows; an attack's or a defense's own
+EntryKind = Literal["models", "helpers"]  # targets and shadows; an attack's or a defense's own
 Options = dict[str, Any]  # further arguments of `fit` or `regress`
 Train = Callable[[Options], Sequence[Any]]
 
@@ -89,14 +89,14 @@ class Lab:
         return dataclasses.replace(split, **parts)
 
     def fit(
-        self, name: str, learner: Learner, records: Records, seed: int, kind: Kind = "models"
+        self, name: str, learner: Learner, records: Records, seed: int, kind: EntryKind = "models"
     ) -> LabModel:
         with progress.task(f"Preparing the {name}"):
             job = Job(name, records.fingerprint, lambda: records, seed)
             return self.fit_together(learner, [job], 1, kind)[0]
 
     def fit_together(
-        self, learner: Learner, jobs: Sequence[Job], keep: int, kind: Kind = "models"
+        self, learner: Learner, jobs: Sequence[Job], keep: int, kind: EntryKind = "models"
     ) -> list[LabModel]:
         """The models of the first `keep` jobs. The others only fill the learner's stack."""
 
@@ -132,36 +132,38 @@ class Lab:
         self,
         name: str,
         regressor: Regressor | OnFeatures,
-        task: RegressionTask,
+        signals: SignalData,
         seed: int,
         trials: int,
     ) -> FittedRegressor:
-        """Fit an attack's regressor, after `trials` of search on the task's validation loss."""
+        """Fit an attack's regressor, after `trials` of search on the signals's validation loss."""
         if isinstance(regressor, OnFeatures):
-            return self._regress_on_features(name, regressor, task, seed, trials)
+            return self._regress_on_features(name, regressor, signals, seed, trials)
 
         def loss(variant: Regressor, number: int, prune: Prune) -> float:
             if isinstance(variant, Prunable):
-                fitted = variant.trial(task, seed, prune)
+                fitted = variant.trial(signals, seed, prune)
             else:
-                fitted = variant.regress(task, seed)
-            return task.validation_loss(in_batches(fitted.predict, task.validation))
+                fitted = variant.regress(signals, seed)
+            return signals.validation_loss(in_batches(fitted.predict, signals.validation))
 
-        data = task.fingerprint
+        data = signals.fingerprint
         best = self._searched(name, regressor, data, loss, trials, seed)
         with progress.task(f"Preparing the {name}"):
             keys: dict[str, Key] = {name: {"data": data, "seed": seed}}
             return self._stored(
-                "regressors", best, keys, lambda options: [best.regress(task, seed, **options)]
+                "regressors", best, keys, lambda options: [best.regress(signals, seed, **options)]
             )[0]
 
     def _regress_on_features(
-        self, name: str, regressor: OnFeatures, task: RegressionTask, seed: int, trials: int
+        self, name: str, regressor: OnFeatures, signals: SignalData, seed: int, trials: int
     ) -> FittedRegressor:
         with progress.task("Computing the backbone's features"):
             backbone = self.backbone(regressor.backbone)
-            train, validation = (embedded(backbone, part) for part in (task.train, task.validation))
-        on_features = dataclasses.replace(task, train=train, validation=validation)
+            train, validation = (
+                embedded(backbone, part) for part in (signals.train, signals.validation)
+            )
+        on_features = dataclasses.replace(signals, train=train, validation=validation)
         return HeadOnBackbone(
             backbone, self.regress(name, regressor.head, on_features, seed, trials)
         )

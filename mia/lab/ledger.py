@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mia.lab.cache import Entry
-from mia.models.base import Curves
+from mia.training.base import Curves
 
 
 @dataclass

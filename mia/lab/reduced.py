@@ -6,7 +6,6 @@ import numpy as np
 from scipy import special
 
 from mia.arrays import Floats, Ints
-from mia.data.images import are_images
 from mia.data.records import Records
 
 MAX_WHOLE = 1 << 22  # logits per query
@@ -14,7 +13,7 @@ TOP = 10
 
 
 def is_reducible(records: Records) -> bool:
-    return len(records.classes) > 2 * TOP + 2 and are_images(records.features)
+    return len(records.classes) > 2 * TOP + 2 and not records.modality.has_columns
 
 
 def is_large(records: Records) -> bool:

@@ -6,14 +6,14 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from mia import progress
 from mia.arrays import Floats, Ints, Mask
 from mia.data.records import Records, digest
 from mia.lab.handles import LabModel, Signal, signal_of
 from mia.lab.lab import Job, Lab
-from mia.lab.sharing import shared_out
-from mia.models.base import Learner, SharingLearner, trains_stacks
-from mia.seeds import derive_rng, derive_seed
+from mia.runtime import progress
+from mia.runtime.seeds import derive_rng, derive_seed
+from mia.runtime.sharing import shared_out
+from mia.training.base import Learner, SharingLearner, trains_stacks
 
 SIZE_TOLERANCE = 0.05  # shadows this close to the target's size count as matching it
 MAX_GROUP = 64  # shadows; a count is not rounded up to a larger group

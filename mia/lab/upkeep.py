@@ -11,10 +11,10 @@ from pathlib import Path
 
 from filelock import Timeout
 
-from mia import progress
 from mia.errors import InputError, MiaError
 from mia.lab import cache
-from mia.lab.sharing import lock_at
+from mia.runtime import progress
+from mia.runtime.sharing import lock_at
 
 UNFINISHED = "unfinished"  # what a stopped run resumes from
 

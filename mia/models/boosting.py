@@ -1,7 +1,6 @@
-"""CatBoost, as a classifier and as an attack's regressor."""
+"""CatBoost as a target, and what other uses of it share."""
 
 import json
-import math
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,27 +10,22 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from mia import progress
 from mia.arrays import Floats
-from mia.data.records import Records, as_table, is_categorical, with_text_categories
+from mia.data.modalities.encoding import as_table, is_categorical, with_text_categories
+from mia.data.records import Records
 from mia.errors import MiaError
-from mia.models.base import Curves, with_absent_classes
-from mia.models.families import Normal
-from mia.models.hardware import Recipe
-from mia.models.regression import RegressionTask
+from mia.runtime import progress
 from mia.settings import Count, Natural, NonNegative, settings
+from mia.tasks.logits import with_absent_classes
+from mia.training.base import Curves
+from mia.training.recipe import Recipe
 
 Depth = Annotated[int, Field(ge=1, le=16)]
 Rate = Annotated[float, Field(gt=0, le=1)]
 
-_MAX_ONE_HOT = 255
-_SIZES_TRIED = 40
-_COLUMNS_PER_SPLIT = 32
-_QUICK_CELLS = 1 << 19
-
 
 @settings
-class _Boosting(Recipe):
+class Boosting(Recipe):
     iterations: Count = 300
     depth: Depth = 6
     learning_rate: Rate = 0.15
@@ -90,7 +84,7 @@ class _Boosting(Recipe):
 
 
 @settings
-class CatBoost(_Boosting):
+class CatBoost(Boosting):
     search_trials: Natural = 0
 
     version: ClassVar[int] = 1
@@ -100,7 +94,7 @@ class CatBoost(_Boosting):
         loss = "MultiClass" if len(seen) > 2 else "Logloss"
         # Backtracking compares sums taken per thread, so the trees would depend on the core count.
         options = {"loss_function": loss, "leaf_estimation_backtracking": "No"}
-        model = self._train(_pool(records, labels), seed, options)
+        model = self._train(pool_of(records, labels), seed, options)
         curves = {"train_loss": model.get_evals_result()["learn"][loss]}
         return BoostedTrees(model, self.hardware.cores, curves, seen=seen.tolist())
 
@@ -109,71 +103,6 @@ class CatBoost(_Boosting):
             "learning_rate": trial.suggest_float("learning_rate", 0.01, 1, log=True),
             "l2_leaf_reg": trial.suggest_float("l2_leaf_reg", 1, 10, log=True),
         }
-
-
-@settings
-class CatBoostRegressor(_Boosting):
-    iterations: Count = 1000  # at most
-    depth: Depth = 4
-    learning_rate: Rate = 0.05
-    patience: Count = 30  # trees without a better validation loss
-
-    version: ClassVar[int] = 1
-
-    def regress(self, task: RegressionTask, seed: int) -> "BoostedTrees":
-        if isinstance(task.family, Normal):
-            loss = "RMSEWithUncertainty"
-        else:
-            loss = "MultiQuantile:alpha=" + ",".join(f"{1 - fpr:.8f}" for fpr in task.family.fpr)
-        signal = task.train_signal.astype(np.float32)
-        if np.ptp(signal) == 0:  # CatBoost would start from a log spread of minus infinity
-            signal[0] += 1e-3 * (1 + abs(signal[0]))
-        validation = _pool(task.validation, task.validation_signal, task.use_label)
-        model = self._train(
-            _pool(task.train, signal, task.use_label),
-            seed,
-            # The default sampling goes by gradient, and fails where the signal is constant.
-            {"loss_function": loss, "one_hot_max_size": _MAX_ONE_HOT, "bootstrap_type": "Bayesian"},
-            eval_set=validation,
-            early_stopping_rounds=self.patience,
-            use_best_model=False,
-        )
-        # Training stops by its own loss; the trees to keep are chosen by the pinball loss.
-        period = math.ceil(model.tree_count_ / _SIZES_TRIED)
-        stages = model.staged_predict(validation, "RawFormulaVal", eval_period=period)
-        best = np.argmin([task.validation_loss(outputs) for outputs in stages])
-        model.shrink(min(int(best + 1) * period, model.tree_count_))
-        history = model.get_evals_result()
-        [train_loss], [validation_loss] = history["learn"].values(), history["validation"].values()
-        curves = {"train_loss": train_loss, "validation_loss": validation_loss}
-        return BoostedTrees(model, self.hardware.cores, curves, use_label=task.use_label)
-
-    def suggest(self, trial: Any) -> dict[str, Any]:
-        return self._suggest_size(trial) | {
-            "learning_rate": trial.suggest_float("learning_rate", 1e-4, 1, log=True),
-            "l2_leaf_reg": trial.suggest_float("l2_leaf_reg", 1e-4, 1e4, log=True),
-        }
-
-
-@settings
-class MeanTrees(_Boosting):
-    """Least squares on a matrix, for the surrogate."""
-
-    iterations: Count = 500
-    learning_rate: Rate = 0.12
-
-    def predict(self, inputs: Floats, values: Floats, others: Floats, seed: int) -> Floats:
-        """For `others`, after a fit to the values at `inputs`."""
-        import catboost
-
-        if np.ptp(values) == 0 or not np.ptp(inputs, axis=0).any():  # CatBoost refuses both
-            return np.full(len(others), values.mean())
-        share = min(_COLUMNS_PER_SPLIT / inputs.shape[1], 1)
-        options = {"loss_function": "RMSE", "border_count": 64, "rsm": share}
-        # A quick fit needs no progress, whose every step would wait for the other threads' Python.
-        quick = {"callbacks": None} if inputs.size < _QUICK_CELLS else {}
-        model = self._train(catboost.Pool(inputs, values), seed, options, **quick)
-        return model.predict(others, thread_count=self.hardware.cores)
 
 
 @dataclass(frozen=True)
@@ -185,7 +114,7 @@ class BoostedTrees:
     use_label: bool = False
 
     def predict(self, records: Records) -> Floats:
-        pool = _pool(records, None, self.use_label)
+        pool = pool_of(records, None, self.use_label)
         raw = self.model.predict(pool, "RawFormulaVal", thread_count=self.threads)
         return raw.reshape(len(records), -1)
 
@@ -212,7 +141,7 @@ class _Progress:
         return self.go_on
 
 
-def _pool(records: Records, values: np.ndarray | None, use_label: bool = False) -> Any:
+def pool_of(records: Records, values: np.ndarray | None, use_label: bool = False) -> Any:
     import catboost
 
     if not use_label and not isinstance(records.features, pd.DataFrame):

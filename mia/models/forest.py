@@ -9,12 +9,12 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
-from mia import progress
 from mia.arrays import Floats
+from mia.data.modalities.encoding import Encoder
 from mia.data.records import Records
-from mia.models.encoding import Encoder
-from mia.models.hardware import Recipe
+from mia.runtime import progress
 from mia.settings import Count, Natural, settings
+from mia.training.recipe import Recipe
 
 _NODE_FIELDS = ("left_child", "right_child", "feature", "threshold")
 _STEPS_SHOWN = 4

@@ -2,22 +2,21 @@
 
 import base64
 import io
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from mia.report import exposure, plots
-from mia.report.verdict import conclusions, unit_of
-from mia.report.words import epsilon_worth_stating, percent, scale_in_words
+from mia.analysis import exposure
+from mia.analysis.verdict import conclusions, unit_of
+from mia.analysis.words import epsilon_worth_stating, percent, scale_in_words
+from mia.report import plots
+from mia.report.measured import Measured
 from mia.stats.calibration import records_needed
-
-if TYPE_CHECKING:
-    from mia.report.results import Results
 
 REPORT_FILE = "report.html"
 
 _MOST_EXPOSED, _MAX_CLASSES, _MAX_JUDGED = 20, 30, 10
 
 
-def render(results: "Results") -> str:
+def render(results: Measured) -> str:
     summary = results.summary
     if "verdict" not in summary:  # from an earlier release
         summary = summary | conclusions(summary, results.scores)

@@ -8,10 +8,10 @@ from datetime import datetime
 from pathlib import Path
 
 from mia.errors import InputError
-from mia.lab.scratch import cleaned_up
-from mia.lab.sharing import lock_at
 from mia.report import previous
 from mia.report.own_files import FileSet
+from mia.runtime.scratch import cleaned_up
+from mia.runtime.sharing import lock_at
 
 # After SIGKILL they stay, until the next command in the folder removes them.
 _LOCK, _DRAFTS = ".mia.lock", ".mia-drafts"

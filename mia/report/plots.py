@@ -5,21 +5,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mia.report.measured import Measured
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from mia.report.results import Results
 
 PLOT_FILE = "roc.png"
 
 _MAX_POINTS, _BINS = 600, 40
 
 
-def save_roc_plot(results: "Results", file: Path) -> None:
+def save_roc_plot(results: Measured, file: Path) -> None:
     roc_figure(results).savefig(file)
 
 
-def roc_figure(results: "Results") -> "Figure":
+def roc_figure(results: Measured) -> "Figure":
     figure, axes = _canvas()
     sizes = results.summary.get("people") or results.summary["records"]
     for attack in results.summary["attacks"]:
@@ -55,7 +56,7 @@ def log_roc_axes(axes: Any, n_members: int, n_nonmembers: int) -> None:
         axis.set_minor_formatter(lambda *_: "")
 
 
-def score_figure(results: "Results", attack: str) -> "Figure":
+def score_figure(results: Measured, attack: str) -> "Figure":
     figure, axes = _canvas()
     sides = results.members_and_nonmembers(attack)
     low, high = np.quantile(np.concatenate(sides), [0.001, 0.999])

@@ -4,20 +4,17 @@ import html
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import pyarrow as pa
 
-from mia.arrays import Floats
-from mia.data.table_file import read_parquet
+from mia.data.io.table_file import read_parquet
 from mia.errors import InputError
 from mia.report.html import REPORT_FILE, render
+from mia.report.measured import Measured
 from mia.report.out_folder import OutFolder, claimed
 from mia.report.own_files import RESULTS
-from mia.stats.roc import Roc
 
 FORMAT = 1
 
@@ -25,25 +22,10 @@ SUMMARY_FILE, SCORES_FILE, CURVES_FILE = "results.json", "scores.parquet", "curv
 ERROR_FILE = "error.txt"  # of a sweep's job that failed
 
 
-@dataclass(frozen=True, eq=False)
-class Results:
-    summary: dict[str, Any]
-    scores: pd.DataFrame  # record, role, attack, score, p_value
-    curves: dict[str, dict[str, list[float]]] = field(default_factory=dict)  # by model, then loss
-
+class Results(Measured):
     def to_dict(self) -> dict[str, Any]:
         """What results.json holds."""
         return json.loads(self._json())
-
-    def members_and_nonmembers(self, attack: str) -> list[Floats]:
-        """Their scores, one a person."""
-        scores, own = self.scores["score"].to_numpy(), self.scores["attack"] == attack
-        if "person" in self.scores:
-            own &= ~self.scores.duplicated(["attack", "person"])
-        return [scores[own & (self.scores["role"] == role)] for role in ("member", "nonmember")]
-
-    def roc(self, attack: str) -> Roc:
-        return Roc.of(*self.members_and_nonmembers(attack))
 
     def to_html(self) -> str:
         """What report.html holds."""

@@ -8,10 +8,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from mia.report.exposure import name_of
+from mia.analysis.exposure import name_of
+from mia.analysis.verdict import level_of, unit_of
+from mia.analysis.words import epsilon_worth_stating, scale_in_words
 from mia.report.results import Results
-from mia.report.verdict import level_of, unit_of
-from mia.report.words import epsilon_worth_stating, scale_in_words
 from mia.stats.calibration import records_needed
 
 OPERATING_POINTS = ("calibrated", "roc", "native")

@@ -10,13 +10,13 @@ from typing import Any, Literal, Protocol, runtime_checkable
 import numpy as np
 from PIL import Image
 
-from mia import progress
 from mia.errors import InputError, MiaError, first_line
 from mia.report.folders import folders_with
 from mia.report.plots import roc_figure
 from mia.report.results import SUMMARY_FILE, Results
 from mia.report.setup import Setup, digest_of, is_complete, setup_of
 from mia.report.table import OPERATING_POINTS
+from mia.runtime import progress
 from mia.settings import Several, settings
 
 _MAIN = -1  # of several attacks, by place and not by result: an audit's baseline comes first

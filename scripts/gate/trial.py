@@ -13,7 +13,7 @@ import numpy as np
 from forms import FULL, forms_of
 from joblib import Parallel, delayed
 
-from mia.report.gate import gate
+from mia.analysis.gate import gate
 
 sys.path.append(str(Path(__file__).parent.parent))
 from measure import markdown

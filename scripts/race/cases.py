@@ -9,8 +9,8 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import scale
 from xgboost import XGBClassifier
 
-from mia.data.shokri import Location
-from mia.data.table import Table
+from mia.data.sources.shokri import Location
+from mia.data.sources.table import Table
 
 SIZE = 1500  # members, and non-members
 

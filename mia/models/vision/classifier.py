@@ -11,26 +11,25 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mia.arrays import Floats
-from mia.data.images import Images, own_size
+from mia.data.modalities.images import Images
 from mia.data.records import Records
-from mia.models import convnets
-from mia.models.base import Curves
-from mia.models.convnets import SMALL, ConvNet
-from mia.models.image_recipe import FROM_TIMM
-from mia.models.neural.devices import prepare_devices, seeded
-from mia.models.neural.head import labels_of
-from mia.models.vision import architectures, network, zoo
-from mia.models.vision.feed import Feed
-from mia.models.vision.inputs import Preprocessing, Transform
-from mia.models.vision.training import ImageTraining
+from mia.models.vision import architectures, zoo
+from mia.models.vision.recipe import FROM_TIMM, ClassifierSettings
+from mia.runtime.devices import prepare_devices, seeded
+from mia.training.base import Curves
+from mia.training.images import network
+from mia.training.images.feed import Feed
+from mia.training.images.inputs import Transform
+from mia.training.images.loop import ImageTraining
+from mia.training.images.preprocessing import Preprocessing
+from mia.training.network import label_tensor
 
-_SMALLEST = 16  # what the networks' poolings need
 _WHITENING_IMAGES = 1000
 
 
 @dataclass(frozen=True)
 class ImageClassifier:
-    recipe: ConvNet
+    recipe: ClassifierSettings
     module: nn.Module
     preprocessing: Preprocessing
     n_outputs: int | None  # None: timm's own classifier
@@ -49,11 +48,14 @@ class ImageClassifier:
 
     @classmethod
     def load(
-        cls, folder: Path, recipe: ConvNet, adapt: Callable[[nn.Module], nn.Module] | None = None
+        cls,
+        folder: Path,
+        recipe: ClassifierSettings,
+        adapt: Callable[[nn.Module], nn.Module] | None = None,
     ) -> Self:
         weights, preprocessing, settings = network.load(folder)
         with seeded(0):
-            module = _architecture(recipe, preprocessing.size, settings["n_outputs"], False)
+            module = recipe.module(preprocessing.size, settings["n_outputs"], False)
         module = adapt(module) if adapt else module
         module.load_state_dict(weights)
         return cls(recipe, module, preprocessing, **settings)
@@ -65,18 +67,21 @@ class ClassifierTraining(ImageTraining):
         return functional.cross_entropy(outputs, labels, label_smoothing=smoothing)
 
 
-def untrained_classifier(recipe: ConvNet, records: Records, seed: int) -> ImageClassifier:
+def untrained_classifier(
+    recipe: ClassifierSettings, records: Records, seed: int
+) -> ImageClassifier:
     preprocessing = _preprocessing(recipe, recipe.images_of(records))
     n_outputs = None if recipe.weights == FROM_TIMM else len(records.classes)
-    fine_tunes = isinstance(recipe, convnets.Timm) and recipe.pretrained and not recipe.files
     with seeded(seed):
-        module = _architecture(recipe, preprocessing.size, n_outputs, fine_tunes or not n_outputs)
+        module = recipe.module(
+            preprocessing.size, n_outputs, recipe.starts_pretrained or not n_outputs
+        )
     columns = None if n_outputs else zoo.columns_of(module, records.classes)
     return ImageClassifier(recipe, module, preprocessing, n_outputs, columns)
 
 
 def fit_classifier(
-    recipe: ConvNet, records: Records, seed: int, checkpoint: Path | None
+    recipe: ClassifierSettings, records: Records, seed: int, checkpoint: Path | None
 ) -> ImageClassifier:
     model = untrained_classifier(recipe, records, seed)
     for file in recipe.files:
@@ -88,39 +93,16 @@ def fit_classifier(
     training = ClassifierTraining(
         model.module, model.preprocessing, images, recipe.schedule, recipe.hardware, seed
     )
-    training.targets["labels"] = labels_of(records)
+    training.targets["labels"] = label_tensor(records)
     training.run(checkpoint)
     return dataclasses.replace(model, curves=training.curves)
 
 
-def _preprocessing(recipe: ConvNet, images: Images) -> Preprocessing:
-    if isinstance(recipe, convnets.Timm):
-        usual = zoo.preprocessing_of(recipe.name, recipe.image_size)
-    else:
-        size = max(own_size(images), _SMALLEST)
-        size = min(size, SMALL) if isinstance(recipe, convnets.FastNet) else size
-        usual = Preprocessing(recipe.image_size or size)
-    given = {name: value for name in ("crop", "mean", "std") if (value := getattr(recipe, name))}
-    return dataclasses.replace(usual, **given)
-
-
-def _architecture(recipe: ConvNet, size: int, n_outputs: int | None, download: bool) -> nn.Module:
-    if isinstance(recipe, convnets.Timm):
-        return zoo.create(recipe.name, size, n_outputs, download)
-    assert n_outputs
-    match recipe:
-        case convnets.ResNet(depth=depth, stem=stem):
-            small_stem = size <= SMALL if stem == "auto" else stem == "small"
-            return architectures.resnet(depth, n_outputs, small_stem)
-        case convnets.WideResNet(width=width):
-            return architectures.WideResNet(width, n_outputs)
-        case convnets.Cnn32(pools=pools):
-            return architectures.Cnn32(pools, n_outputs)
-        case convnets.FastNet(width=width):
-            return architectures.FastNet(width, n_outputs)
-        case convnets.HistologyCnn():
-            return architectures.HistologyCnn(size, n_outputs)
-    raise TypeError(f"{type(recipe).__name__} names no architecture.")
+def _preprocessing(recipe: ClassifierSettings, images: Images) -> Preprocessing:
+    usual = recipe.preprocessing(images)
+    return Preprocessing(
+        usual.size, recipe.crop or usual.crop, recipe.mean or usual.mean, recipe.std or usual.std
+    )
 
 
 def fit_whitener(model: ImageClassifier, images: Images) -> None:

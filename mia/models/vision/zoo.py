@@ -12,7 +12,7 @@ from timm.data import ImageNetInfo, infer_imagenet_subset
 from torch import Tensor, nn
 
 from mia.errors import InputError
-from mia.models.vision.inputs import Preprocessing
+from mia.training.images.preprocessing import Preprocessing
 
 _USUAL_KEY = re.compile(r"(model|module|net|network)(_state|_state_dict|_weights)?|weights")
 

@@ -1,0 +1,87 @@
+"""Load a user's model from a file. Only a pickle runs code, and only if the user asks for it."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from mia.adapters.onnx.model import OnnxModel
+from mia.errors import InputError, MiaError, first_line
+
+MAX_BYTES = 2 * 10**9
+_PICKLES = (".pkl", ".pickle", ".joblib")
+_RUNS_CODE = "If you trust its source, add --run-code-in-model."
+
+
+def load_model(file: Path, run_code: bool) -> Any:
+    if not file.is_file():
+        raise InputError(f"There is no model file at {file}.")
+    if file.stat().st_size > MAX_BYTES:
+        raise InputError(
+            f"{file} is over the limit of {MAX_BYTES / 1e9:g} GB. Audit its saved predictions."
+        )
+    try:
+        return _load(file, run_code)
+    except MiaError:
+        raise
+    except Exception as error:  # a damaged file can raise nearly any
+        raise InputError(f"Cannot load the model {file}: {first_line(error)}") from error
+
+
+def input_names(model: Any) -> list[str] | None:
+    """The columns that a model was fitted on, in their order, if it knows them."""
+    for attribute in ("feature_names_in_", "feature_names_"):
+        names = list(map(str, getattr(model, attribute, [])))
+        if names and names != list(map(str, range(len(names)))):
+            return names
+    return None
+
+
+def match_inputs(names: list[str], columns: list[str]) -> list[str]:
+    """The column for each of a model's inputs, or the input's name if no single column fits."""
+    found = {name: name for name in names if name in columns}
+    for spell in (_folded, _renamed, lambda name: _renamed(_folded(name))):
+        free = defaultdict(list)
+        taken = set(found.values())
+        for column in columns:
+            if column not in taken:
+                free[spell(column)].append(column)
+        for name in names:
+            if name not in found and len(free[spell(name)]) == 1:
+                found[name] = free[spell(name)].pop()
+    return [found.get(name, name) for name in names]
+
+
+def _folded(name: str) -> str:
+    return name.strip().casefold()
+
+
+def _renamed(name: str) -> str:
+    """As skl2onnx makes an identifier of it."""
+    return re.sub(r"^(?=[0-9])|[^\w+]", "_", name)
+
+
+def _load(file: Path, run_code: bool) -> Any:
+    suffix = file.suffix.lower()
+    if suffix == ".onnx":
+        return OnnxModel(file)
+    if suffix == ".cbm":
+        import catboost
+
+        return catboost.CatBoostClassifier().load_model(str(file))
+    if suffix == ".skops":
+        from mia.adapters.scikit_learn.skops_files import UntrustedError, load_skops
+
+        try:
+            return load_skops(file, run_code, MAX_BYTES)
+        except UntrustedError as error:
+            raise InputError(f"{file} holds {error}, which can run code. {_RUNS_CODE}") from None
+    if suffix not in _PICKLES:
+        raise InputError(
+            f"{file} is of no known kind. Give a .onnx, .skops, .cbm, .pkl or .joblib file."
+        )
+    if not run_code:
+        raise InputError(f"{file} is a pickle, and loading one runs code. {_RUNS_CODE}")
+    import joblib
+
+    return joblib.load(file)

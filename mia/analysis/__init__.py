@@ -1,0 +1,1 @@
+"""From scores and roles to figures, findings, the verdict and the gate."""

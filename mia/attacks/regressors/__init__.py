@@ -1,0 +1,1 @@
+"""The models that attacks fit: regressors of the signal, and membership classifiers."""

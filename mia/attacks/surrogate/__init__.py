@@ -1,0 +1,93 @@
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from mia.arrays import Floats
+from mia.attacks.attacker import Attacker
+from mia.attacks.contrast import contrast
+from mia.attacks.queries import Queries, QueryingAttack
+from mia.attacks.regressors.backbones import Backbone
+from mia.attacks.surrogate.neighbours import Neighbours
+from mia.data.modalities.encoding import Encoder as Encoder
+from mia.data.modalities.images import are_images as are_images
+from mia.data.records import Records
+from mia.runtime import progress
+from mia.runtime.hardware import Hardware, one_blas_thread
+from mia.settings import settings
+
+_CELLS_PER_SHARD = 1 << 26  # of coordinates and logits; it bounds the memory
+_IMAGE_CELLS, _CELLS_PER_COLUMN, _CELLS_PER_CLASS = 1024, 4, 8
+
+
+@settings
+class NeighbourAttack(QueryingAttack):
+    queries: Queries = None
+    backbone: Backbone | None = Backbone()  # for images; None: their thumbnails alone
+    hardware: Hardware = dataclasses.field(default=Hardware(), compare=False)
+
+    def check(self, records: Records) -> None:
+        super().check(records)
+        if self.backbone and not records.modality.has_columns:
+            self.backbone.check(records)
+
+    def gather(
+        self,
+        attacker: Attacker,
+        evidence: Sequence[Callable[[Neighbours], Floats]],
+        transductive: bool = True,
+    ) -> list[Floats]:
+        """Of each kind of evidence, the rows for the candidates, then for the public records.
+
+        Many records are dealt into shards, each with its share of both.
+        """
+        parts = attacker.candidates, attacker.public
+        width = _IMAGE_CELLS
+        if (modality := attacker.public.modality).has_columns:
+            width = _CELLS_PER_COLUMN * modality.embedded_width(attacker.public.features)
+        cells = sum(map(len, parts)) * (width + _CELLS_PER_CLASS * len(attacker.public.classes))
+        n_shards = min(math.ceil(cells / _CELLS_PER_SHARD), max(len(attacker.public) // 100, 1))
+        # By id, so that an audit's folds, which split the same records anew, share the evidence.
+        records = Records.concatenate(parts)
+        shards = [np.argsort(records.ids)[shard::n_shards] for shard in range(n_shards)]
+        rows = []
+        with progress.task("Fitting the surrogate", n_shards) as advance:
+            for places in shards:
+                neighbours = Neighbours(
+                    attacker=attacker,
+                    records=records.take(places),
+                    known=(places >= len(parts[0])) | transductive,
+                    views=self.views(attacker.public),
+                    backbone=self.backbone,
+                    hardware=self.hardware,
+                )
+                rows.append([kind(neighbours) for kind in evidence])
+                advance(1)
+        order = np.argsort(np.concatenate(shards))
+        return [np.concatenate(kind)[order] for kind in zip(*rows, strict=True)]
+
+
+@settings
+class Surrogate(NeighbourAttack):
+    """No shadows: a member stands out from what the target says about other records.
+
+        residual = s(target's logits) - s(logits predicted without the record's own row)
+
+    The residual is weighed with its context by telling the candidates, of whom some are members,
+    from the public records, of whom none is.
+    """
+
+    # `public` fits nothing to the candidates: each is scored alone, by the plain residual.
+    fit_on: Literal["all", "public"] = "all"
+    contrast: bool = True  # False scores by the plain residual: for candidates with few members
+
+    name: ClassVar[str] = "surrogate"
+
+    def score(self, attacker: Attacker) -> Floats:
+        with one_blas_thread():
+            [evidence] = self.gather(attacker, [Neighbours.target_evidence], self.fit_on == "all")
+            if self.fit_on == "public" or not self.contrast:
+                return evidence[: len(attacker.candidates), -1]
+            return contrast(attacker, evidence[:, ::-1])

@@ -1,0 +1,1 @@
+"""Reading tables, archives and images, and downloading them."""

@@ -1,0 +1,31 @@
+from typing import ClassVar
+
+from mia.data.records import Records
+from mia.defenses.dp_sgd.learner import PrivateLearner
+from mia.defenses.dp_sgd.privacy import Privacy
+from mia.errors import InputError
+from mia.models.mlp import Mlp
+from mia.models.vision.convnets import ConvNet
+from mia.settings import settings
+from mia.training.base import Learner, is_trained
+
+
+@settings
+class DpSgd(Privacy):
+    """DP-SGD (Abadi et al. 2016), through Opacus, with the target's own optimiser and schedule."""
+
+    name: ClassVar[str] = "dp_sgd"
+
+    def private(self, learner: Learner, reference: Records) -> PrivateLearner:
+        if not isinstance(learner, Mlp | ConvNet) or is_trained(learner):
+            raise InputError(
+                f"defense=dp_sgd needs a network to train, which this {type(learner).__name__} is "
+                "not. Choose mlp or an image network, without weights, as target and shadow."
+            )
+        ways = (getattr(learner, name, learner.fit) for name in ("fit", "fit_stack"))
+        if not all(way.__module__.startswith("mia.") for way in ways):
+            raise InputError(
+                f"defense=dp_sgd has a training loop of its own, which would skip the `fit` of "
+                f"{type(learner).__name__}. Choose a network that mia trains."
+            )
+        return PrivateLearner.of(learner, self, reference)

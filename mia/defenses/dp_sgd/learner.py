@@ -1,0 +1,50 @@
+"""A network's recipe, trained with differential privacy."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from mia.data.records import Records
+from mia.defenses.dp_sgd.privacy import Privacy
+from mia.models.mlp import Mlp
+from mia.models.vision.convnets import ConvNet
+from mia.training.base import Learner, Model
+
+
+@dataclass(frozen=True)
+class PrivateLearner:
+    learner: Mlp | ConvNet
+    privacy: Privacy
+    # Scaling and whitening are fitted on these. Fitted on the members, they would void the bound.
+    reference: Records = field(compare=False)
+    # For the cache's key.
+    reference_fingerprint: str
+    learner_version: int | None
+
+    version: ClassVar[int] = 1
+
+    @classmethod
+    def of(cls, learner: Mlp | ConvNet, privacy: Privacy, reference: Records) -> Self:
+        version = getattr(learner, "version", None)
+        return cls(learner, privacy, reference, reference.fingerprint, version)
+
+    @property
+    def wrapped(self) -> Learner:
+        return self.learner
+
+    def fit(self, records: Records, seed: int) -> Model:
+        if isinstance(self.learner, Mlp):
+            from mia.defenses.dp_sgd.training import train_private_mlp
+
+            return train_private_mlp(self.learner, self.privacy, records, self.reference, seed)
+        from mia.defenses.dp_sgd.images import train_private_convnet
+
+        return train_private_convnet(self.learner, self.privacy, records, self.reference, seed)
+
+    def load(self, folder: Path) -> Any:
+        if isinstance(self.learner, Mlp):
+            return self.learner.load(folder)
+        from mia.defenses.dp_sgd.images import without_batch_norm
+        from mia.models.vision.classifier import ImageClassifier
+
+        return ImageClassifier.load(folder, self.learner, adapt=without_batch_norm)

@@ -1,0 +1,211 @@
+"""Hide the roles, run attacks, and only then compare their scores with the roles."""
+
+import functools
+import importlib.metadata
+import platform
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mia.analysis import evaluation, exposure, findings
+from mia.analysis.shift import shift
+from mia.analysis.verdict import conclusions
+from mia.attacks.base import Attack, DecidedScores, Outcome, ShadowAttack, scores_of
+from mia.data.blinding import Blinded, Fold
+from mia.data.split import Split
+from mia.engine.adversary import Adversary, ThreatModel
+from mia.errors import InputError, MiaError
+from mia.lab.handles import LabModel
+from mia.lab.lab import Lab
+from mia.lab.shadows import MatchedPlan, ShadowPlan, Shadows
+from mia.report.results import Results
+from mia.runtime.seeds import derive_seed
+from mia.training.base import Checkable
+
+_LIBRARIES = (
+    "mia-lab", "catboost", "numpy", "opacus", "optuna", "pandas", "pytorch-lightning",
+    "scikit-learn", "scipy", "timm", "torch",
+)  # fmt: skip
+
+
+class Pipeline:
+    """Attacks on one split."""
+
+    def __init__(
+        self,
+        lab: Lab,
+        split: Split,
+        fpr: Sequence[float],
+        seed: int,
+        groups: pd.DataFrame | None = None,  # indexed by the records' ids
+        has_labels: bool = True,  # False: the model's predictions stand in for them
+    ) -> None:
+        self._lab, self.split, self._fpr, self._seed = lab, split, fpr, seed
+        self.blinded = blinded = Blinded.of(split, seed)
+        self._groups = None if groups is None else groups.loc[blinded.record_ids]
+        self._has_labels, self._has_people = has_labels, split.member.person is not None
+        plan = MatchedPlan if self._has_people or blinded.key.n_folds > 1 else ShadowPlan
+        self.plan = plan(
+            blinded.candidates, blinded.public, len(split.member), derive_seed(seed, "shadows")
+        )
+
+    def check(self, attacks: Sequence[Attack]) -> None:
+        """That they can run. It trains nothing."""
+        for name, attack in _by_name(attacks).items():
+            if isinstance(attack, Checkable):
+                attack.check(self.split.member)
+            _check_shadow_count(name, attack, self.plan)
+
+    def prepare_shadows(self, attacks: Sequence[Attack], threat: ThreatModel) -> Shadows | None:
+        """Those of the shared pool, which need no target."""
+        from_pool = (attack for attack in attacks if getattr(attack, "shadows", "pool") == "pool")
+        if not (count := max((getattr(each, "n_shadows", 0) for each in from_pool), default=0)):
+            return None
+        adversary = self._adversary("", threat)
+        return adversary.shadows(self.plan, self.plan.rounded(count), threat.informed)
+
+    def search(self, attacks: Sequence[Attack], target: LabModel, threat: ThreatModel) -> None:
+        """Run the attacks that search, for what they choose. Nothing is evaluated."""
+        for name, attack in _by_name(attacks).items():
+            if searches(attack):
+                for records in self.blinded.folds():
+                    self._adversary(name, threat).run(attack, target, records)
+
+    def run(
+        self,
+        attacks: Sequence[Attack],
+        target: LabModel,
+        threat: ThreatModel,
+        undefended: LabModel | None = None,
+        noticed: Sequence[findings.Finding] = (),
+    ) -> Results:
+        split, blinded = self.split, self.blinded
+        defense: dict[str, Any] | None = None
+        accuracies = evaluation.accuracies(blinded, target)
+        if undefended:
+            defense = {"name": name_of(threat.defense), "informed": threat.informed}
+            defense |= evaluation.utility(blinded, target, undefended)
+        named = _by_name(attacks).items()
+        rows, tables = zip(
+            *(self._run_attack(*each, target, threat) for each in named), strict=True
+        )
+        found = [*noticed, *shift(split, self._seed, self._has_labels, noticed)]
+        found += findings.repeated_rows(split)
+        unit = "people" if self._has_people else "records"
+        found += findings.too_few_records(blinded.key, self._fpr, unit)
+        if not split.is_random:
+            found += findings.mix_ups(blinded, target)
+        if sizes := [row["shadow_size"] for row in rows if row["n_shadows"]]:
+            found += findings.shadow_mismatch(min(sizes), len(split.member), threat.shadows_match)
+            found += findings.uninformed_attacker(defense)
+        summary: dict[str, Any] = {
+            "config": {},
+            "versions": {"python": platform.python_version()} | _library_versions(),
+            "records": {role: len(split[role]) for role in split.roles},
+            "people": {role: len(split[role].people) for role in split.roles}
+            if self._has_people
+            else None,
+            "target": accuracies if self._has_labels else dict.fromkeys(accuracies),
+            "defense": defense,
+            "tuned": self._lab.ledger.recipes,
+            "models_trained": self._lab.ledger.models_trained,
+            "findings": found + findings.useless_denoiser(rows),
+            "attacks": list(rows),
+        }
+        scores = pd.concat(tables, ignore_index=True)
+        summary["folds"] = blinded.key.n_folds
+        summary |= conclusions(summary, scores, self._classes_and_groups())
+        return Results(summary, scores, self._lab.ledger.curves)
+
+    def _classes_and_groups(self) -> exposure.Parts:
+        """In the order of the score table."""
+        candidates, order = self.blinded.candidates, np.argsort(self.blinded.record_ids)
+        parts: list[tuple[str | None, pd.Series]] = []
+        if self._has_labels:
+            names = pd.Categorical(candidates.classes, pd.unique(pd.Index(candidates.classes)))
+            parts.append((None, pd.Series(names.take(candidates.labels))))
+        if self._groups is not None:
+            parts += self._groups.items()
+        return [(name, values.iloc[order].reset_index(drop=True)) for name, values in parts]
+
+    def _run_attack(
+        self, name: str, attack: Attack, target: LabModel, threat: ThreatModel
+    ) -> tuple[dict[str, Any], pd.DataFrame]:
+        lab, blinded = self._lab, self.blinded
+        adversary = self._adversary(name, threat)
+        start, n_used = lab.clock(), len(lab.ledger.used)
+        outcome = self._cross_fit(name, lambda records: adversary.run(attack, target, records))
+        seconds = lab.clock() - start
+
+        row_scores, outcome = scores_of(outcome), evaluation.by_person(blinded, outcome)
+        scores = scores_of(outcome)
+        columns = {"score": scores, "p_value": blinded.key.p_values(scores)}
+        row = {
+            "name": name,
+            "n_shadows": adversary.n_shadows,
+            "shadow_size": min(adversary.shadow_sizes, default=None),
+            "seconds": seconds + lab.ledger.seconds_saved(n_used),
+            "seconds_in_this_run": seconds,
+            "denoise": adversary.denoising,
+        } | evaluation.figures(blinded, outcome, columns["p_value"], self._fpr)
+        if self._groups is not None:
+            row["groups"], columns["group_p_value"] = evaluation.by_group(
+                blinded, self._groups, scores, columns["p_value"], self._fpr
+            )
+        return row, evaluation.score_table(blinded, name, columns, row_scores)
+
+    def _adversary(self, name: str, threat: ThreatModel) -> Adversary:
+        return Adversary(name, self._lab, self.plan, threat, self._fpr, self._seed)
+
+    def _cross_fit(self, name: str, run: Callable[[Fold], Outcome]) -> Outcome:
+        """Each candidate's score from the round of its own fold."""
+        key, scores = self.blinded.row_key, np.empty(len(self.blinded.candidates))
+        for fold, records in enumerate(self.blinded.folds()):
+            outcome, rows = run(records), records.candidates.ids
+            own = scores_of(outcome)
+            if own.shape != rows.shape or not np.isfinite(own).all():
+                raise MiaError(f"The attack '{name}' must give one finite score per candidate.")
+            scores[key.folds == fold] = own[key.folds[rows] == fold]
+        if key.n_folds == 1:
+            return outcome
+        return DecidedScores(scores) if isinstance(outcome, DecidedScores) else scores
+
+
+def name_of(part: object) -> str:
+    return getattr(part, "name", type(part).__name__)
+
+
+def searches(attack: Attack) -> bool:
+    return bool(getattr(attack, "search_trials", 0))
+
+
+def _by_name(attacks: Sequence[Attack]) -> dict[str, Attack]:
+    named: dict[str, Attack] = {}
+    for position, attack in enumerate(attacks, start=1):
+        name = name_of(attack)
+        named[f"{name}#{position}" if name in named else name] = attack
+    return named
+
+
+def _check_shadow_count(name: str, attack: Attack, plan: ShadowPlan) -> None:
+    if isinstance(attack, ShadowAttack):
+        needed, size = attack.shadows_needed(plan.group_size), plan.group_size
+        side = "in"
+        if isinstance(plan, MatchedPlan) and plan.leaves_out:
+            needed, side = attack.shadows_needed(2) // 2 * size, "out of"
+        if plan.rounded(attack.n_shadows) < needed:
+            raise InputError(
+                f"attack.n_shadows={attack.n_shadows} is too few: with these settings {name} "
+                f"needs {needed}, as each candidate is {side} 1 of every {size} shadows."
+            )
+
+
+@functools.cache
+def _library_versions() -> dict[str, str]:
+    return {
+        name: distribution.version
+        for name in _LIBRARIES
+        for distribution in importlib.metadata.distributions(name=name)
+    }

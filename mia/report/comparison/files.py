@@ -1,0 +1,38 @@
+"""A comparison as Markdown, CSV, LaTeX, pictures and one page."""
+
+from pathlib import Path
+
+from mia.report.comparison import figures, tables
+from mia.report.comparison.comparison import Comparison
+from mia.report.html import embedded, template
+
+_CAPTIONS = {
+    "roc": "ROC curves, averaged over seeds at each FPR.",
+    "power": "Power against compute. Lines join an attack's runs with more and more shadows.",
+    "budget": "The attack's accuracy against the defense's budget.",
+}
+
+
+def save(comparison: Comparison, folder: Path, threshold: str = "calibrated") -> None:
+    drawn = {
+        "roc": figures.roc_overlays(comparison),
+        "power": figures.power_against_compute(comparison, threshold),
+        "budget": figures.accuracy_against_budget(comparison),
+    }
+    grids = [tables.Grid.of(comparison, figure, threshold) for figure in tables.TITLES]
+    page = template("comparison.html.jinja").render(
+        grids=grids,
+        notes=comparison.notes,
+        pictures={_CAPTIONS[name]: embedded(figure) for name, figure in drawn.items() if figure},
+    )
+    texts = {
+        "md": tables.markdown(grids, comparison.notes),
+        "tex": tables.latex(grids, comparison.notes),
+        "csv": tables.frame(comparison).to_csv(index=False),
+        "html": page,
+    }
+    for suffix, text in texts.items():
+        (folder / f"comparison.{suffix}").write_text(text, "utf-8")
+    for name, figure in drawn.items():
+        if figure:
+            figure.savefig(folder / f"comparison_{name}.png")

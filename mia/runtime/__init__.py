@@ -1,0 +1,1 @@
+"""Cores, devices, seeds, progress, locks and processes. It knows nothing of models or records."""

@@ -1,0 +1,70 @@
+"""Where models train."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, Literal
+
+from threadpoolctl import threadpool_limits
+
+from mia.runtime.cores import usable_cores
+from mia.settings import Count, Natural, settings
+
+
+@settings
+class Hardware:
+    accelerator: Literal["auto", "cpu", "gpu"] = "auto"  # for networks; trees use the CPU
+    threads: Count | None = None  # None: every core that this process may use
+
+    # For networks on images.
+    devices: Count | Literal["all"] = 1  # GPUs, or processes on a CPU
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"  # auto: bfloat16 where it is native
+    compile: bool | Literal["auto"] = "auto"  # auto: on a GPU
+    workers: Natural | None = None  # processes that decode; None: every core for a GPU, else none
+
+    @property
+    def cores(self) -> int:
+        return self.threads or usable_cores()
+
+    @property
+    def uses_gpu(self) -> bool:
+        # Asking torch takes seconds, which a run from the cache would otherwise not spend.
+        if self.accelerator != "auto" or not shutil.which("nvidia-smi"):
+            return self.accelerator == "gpu"
+        import torch
+
+        return torch.cuda.is_available()
+
+
+def visible_gpus() -> list[str]:
+    """As CUDA_VISIBLE_DEVICES names them."""
+    if not Hardware().uses_gpu:
+        return []
+    import torch
+
+    named = os.environ.get("CUDA_VISIBLE_DEVICES")
+    count = torch.cuda.device_count()
+    return named.split(",")[:count] if named else list(map(str, range(count)))
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """NumPy's and SciPy's thread pools slow each other down, and round by their size."""
+    with threadpool_limits(1, "blas"):
+        yield
+
+
+def side_by_side(jobs: Sequence[Callable[[], Any]], cores: int) -> list[Any]:
+    """Each job's result, from threads. This one takes the first job, then any not yet begun."""
+    if cores == 1:
+        return [job() for job in jobs]
+    pool = ThreadPoolExecutor(cores - 1)
+    try:
+        futures = {at: pool.submit(jobs[at]) for at in range(1, len(jobs))}
+        own = {0: jobs[0]()}
+        own |= {at: jobs[at]() for at in reversed(futures) if futures[at].cancel()}
+        return [own[at] if at in own else futures[at].result() for at in range(len(jobs))]
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,1 @@
+"""The Lightning loop for networks on images, with its feeds and devices."""
