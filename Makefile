@@ -3,10 +3,13 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PEERS := .venv/peers
 
-.PHONY: demo test install gpu reproduce bench
+.PHONY: demo quick test install gpu reproduce bench
 
 demo: $(INSTALLED)
 	$(BIN)/python run.py target=random_forest attack=learned
+
+quick: $(INSTALLED)
+	$(BIN)/pytest -n 2 --dist loadfile -m quick
 
 test: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -20,19 +23,19 @@ gpu: export PYTHONPATH := .
 gpu:
 	$(PYTHON) -c 'import sys, torch; torch.cuda.is_available() or sys.exit("No CUDA device.")'
 	$(PYTHON) -m pytest -m gpu tests/test_gpu.py
-	$(PYTHON) scripts/bench_images.py $(DATA) --shadow
-	$(PYTHON) scripts/bench_images.py $(DATA)
-	$(PYTHON) scripts/bench_shadows.py
+	$(PYTHON) -m scripts.benchmarks.images $(DATA) --shadow
+	$(PYTHON) -m scripts.benchmarks.images $(DATA)
+	$(PYTHON) -m scripts.benchmarks.shadows
 
 # As in: make reproduce DATA=DIR ARGS='--full --only tables'
 reproduce: $(INSTALLED)
-	$(BIN)/python scripts/reproduce.py --data '$(or $(DATA),data)' $(ARGS)
+	$(BIN)/python -m scripts.papers.reproduce --data '$(or $(DATA),data)' $(ARGS)
 
 # The peers get an environment of their own, with our versions of what the targets are made of.
 bench: $(INSTALLED) $(PEERS)/.installed
-	$(BIN)/python scripts/race/race.py '$(or $(DATA),data)' $(PEERS)/bin/python $(ARGS)
+	$(BIN)/python -m scripts.benchmarks.race.race '$(or $(DATA),data)' $(PEERS)/bin/python $(ARGS)
 
-$(PEERS)/.installed: scripts/race/peers.txt $(INSTALLED)
+$(PEERS)/.installed: scripts/benchmarks/race/peers.txt $(INSTALLED)
 	$(PYTHON) -m venv $(PEERS)
 	$(PEERS)/bin/pip install --requirement $< $$($(BIN)/pip freeze | \
 		sed -En 's/-cpu==/==/; /^(numpy|scikit-learn|xgboost)==/p')

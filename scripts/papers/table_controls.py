@@ -4,16 +4,15 @@ import argparse
 import dataclasses
 from pathlib import Path
 
-import cost
 import joblib
-import published
-import reproduce
-from measure import markdown
 
 from mia.attacks.lira_offline import OfflineLira
 from mia.experiment import Experiment
 from mia.report.comparison.tables import estimate_text
 from mia.stats.averages import mean_precision
+from scripts.benchmarks import cost
+from scripts.measure import markdown
+from scripts.papers import published, reproduce
 
 LIRA = ["attack=lira_offline", "attack.n_shadows=16"]
 UNTUNED = ["attack=gaussian", "attack.search_trials=0"]

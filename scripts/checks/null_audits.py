@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 from joblib import Parallel, delayed
-from measure import markdown
 from sklearn.ensemble import RandomForestClassifier
 
 import mia
 from mia.data.sources.table import Table
+from scripts.measure import markdown
 
 SCATTER = 0.15  # of a column's standard deviation
 

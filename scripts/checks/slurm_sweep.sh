@@ -2,8 +2,8 @@
 # Start a one-node Slurm on the loopback address, run sweeps through it, and stop it.
 # It needs root and Debian's slurm-wlm, munge and iproute2. All its state is in a temporary folder.
 #
-#   scripts/slurm_sweep.sh             the checks below
-#   scripts/slurm_sweep.sh OVERRIDES   your own sweep
+#   scripts/checks/slurm_sweep.sh             the checks below
+#   scripts/checks/slurm_sweep.sh OVERRIDES   your own sweep
 set -euo pipefail
 
 # In a network of its own, which has only loopback: srun listens on every address, whatever the
@@ -15,7 +15,7 @@ hostname localhost
 ip link set lo up
 ip address add 127.0.0.2/8 dev lo  # with 127.0.0.1 alone, glibc resolves no names for Slurm
 
-root=$(cd "$(dirname "$0")/.." && pwd)
+root=$(cd "$(dirname "$0")/../.." && pwd)
 python=${PYTHON:-$root/.venv/bin/python}
 state=$(mktemp -d)
 export SLURM_CONF=$state/slurm.conf
@@ -70,5 +70,5 @@ fi
 if [ $# -gt 0 ]; then
   "$python" "$root/run.py" -m hydra/launcher=submitit_slurm "$@"
 else
-  "$python" "$root/scripts/slurm_checks.py" "$state/work"
+  PYTHONPATH=$root${PYTHONPATH:+:$PYTHONPATH} "$python" -m scripts.checks.slurm_checks "$state/work"
 fi

@@ -1,5 +1,7 @@
 """How often the 95% interval holds the true TPR, beside a plain binomial interval."""
 
+import argparse
+
 import numpy as np
 from scipy import stats
 
@@ -13,6 +15,7 @@ CASES = [(539, 269, 0.01), (1503, 751, 0.01), (12_000, 6000, 0.01), (12_000, 600
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     rng = np.random.default_rng(0)
     print("| Members | Calibration records | FPR | mia | Binomial |\n|--:|--:|--:|--:|--:|")
     for n_members, n_calibration, level in CASES:

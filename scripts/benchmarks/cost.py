@@ -1,10 +1,10 @@
 """What an experiment will cost on this machine, from short trainings of its networks.
 
-python scripts/cost.py experiment=vision dataset=imagenet data_dir=DIR
+python -m scripts.benchmarks.cost experiment=vision dataset=imagenet data_dir=DIR
 """
 
+import argparse
 import dataclasses
-import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -87,5 +87,11 @@ def statement(overrides: Sequence[str]) -> str:
     )
 
 
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("overrides", nargs="*", help="as for run.py")
+    print(statement(parser.parse_args().overrides))
+
+
 if __name__ == "__main__":
-    print(statement(sys.argv[1:]))
+    main()

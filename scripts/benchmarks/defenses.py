@@ -19,7 +19,8 @@ from mia.defenses.nlm import NonLocalMeans
 from mia.lab.lab import Lab
 from mia.models.mlp import SgdMlp
 
-sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
+# Not `from tests import`: folktables installs a package of that name.
+sys.path.append(str(Path(__file__).resolve().parents[2] / "tests"))
 import plain_defenses
 
 DENOISER = NonLocalMeans(t=15, f=1, h=0.25)

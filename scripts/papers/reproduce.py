@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-import beside_papers
-import cost
-from measure import RUN_PY
+from scripts.benchmarks import cost
+from scripts.measure import RUN_PY
+from scripts.papers import beside_papers
 
 OPENML = {
     "361057": "wine",

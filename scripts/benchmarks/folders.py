@@ -11,12 +11,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from measure import RUN_PY, measure
-
 from mia.data.blinding import Blinded
 from mia.data.sources.imagenet import ImageNet
 from mia.data.split import RandomSplit
 from mia.lab.lab import Lab
+from scripts.measure import RUN_PY, measure
 
 N_CLASSES, IMAGENET_TRAIN = 1000, 1_281_167
 HALF = RandomSplit(member=0.5, nonmember=0.1, calibration=0.1)

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
-import published
-from measure import markdown
 from scipy import stats
 
 from mia.report.comparison.cells import Cell
 from mia.report.comparison.comparison import Comparison
 from mia.report.comparison.tables import estimate_text
 from mia.stats.averages import mean_of
+from scripts.measure import markdown
+from scripts.papers import published
 
 Cells = Mapping[str, list[Cell]]  # by the dataset's name in `published`
 

@@ -1,14 +1,15 @@
 """What must hold of sweeps on Slurm. `slurm_sweep.sh` starts a cluster and runs this."""
 
+import argparse
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import pandas as pd
-from measure import RUN_PY
 
 from mia.report.results import read_summary
+from scripts.measure import RUN_PY
 
 SLURM = "hydra/launcher=submitit_slurm"
 POOL = ["target=catboost", "target.iterations=150", "attack=lira", "attack.n_shadows=16"]
@@ -35,7 +36,10 @@ def check(claim: str, holds: bool) -> None:
         sys.exit(1)
 
 
-def main(work: Path) -> None:
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path, help="a folder for the runs and their caches")
+    work = parser.parse_args().work
     start(work / "local", work / "cache0", *POOL).wait()
     reference = work / "local" / "0"
 
@@ -60,4 +64,4 @@ def main(work: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main()

@@ -7,7 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+# `kills` imports the tests' helpers by their bare names, as under pytest.
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "tests"))
 
 import kills
 

@@ -9,10 +9,10 @@ import tempfile
 import warnings
 from pathlib import Path
 
-import cases
 import pandas as pd
-import standings
 from sklearn.metrics import roc_curve
+
+from scripts.benchmarks.race import cases, standings
 
 LIRAS = [
     f"lira {count} {mode} {variance}"

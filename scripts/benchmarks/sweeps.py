@@ -5,9 +5,9 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
-from measure import RUN_PY, markdown, measure
 
 from mia.report.results import read_summary
+from scripts.measure import RUN_PY, markdown, measure
 
 PARALLEL = ["attack=marginal,gaussian,lira,surrogate", "seed=range(6)"]
 SHARED = "attack=lira,lira_offline,rmia,base,gaussian,marginal"

@@ -6,13 +6,13 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-from attack_suite import ONE_CORE, TARGETS
 from scipy import stats
 
 from mia.attacks.learned import Learned
 from mia.attacks.surrogate import Surrogate
 from mia.data.sources.table import Table
 from mia.experiment import Experiment
+from scripts.benchmarks.attack_suite import ONE_CORE, TARGETS
 
 
 def main() -> None:

@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from measure import RUN_PY
 
 from mia.report.results import Results
+from scripts.measure import RUN_PY
 
 DEFENSES = ["none", "top_k", "round", "memguard", "label_only", "dp_sgd"]
 HEADER = """\

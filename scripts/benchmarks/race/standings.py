@@ -1,14 +1,12 @@
-"""The race's three goals, from its table of results: python standings.py outputs/race.csv"""
+"""The race's three goals, from its table of results."""
 
-import sys
+import argparse
 from pathlib import Path
 
 import pandas as pd
 from scipy.stats import gmean
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
-
-from measure import markdown
+from scripts.measure import markdown
 
 # What mia runs as the time allowed grows. It is fixed, so no result picks our attack.
 LADDER = ["surrogate", *(f"learned {count}" for count in (4, 8, 16, 32, 64, 100))]
@@ -105,5 +103,11 @@ def report(table: pd.DataFrame) -> str:
     )
 
 
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path, help="such as outputs/race.csv")
+    print(report(pd.read_csv(parser.parse_args().results)))
+
+
 if __name__ == "__main__":
-    print(report(pd.read_csv(sys.argv[1])))
+    main()

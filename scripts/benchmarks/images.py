@@ -13,12 +13,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from plain_images import Plain
 
 from mia.data.records import Records
 from mia.data.sources.cifar import Cifar10
 from mia.data.sources.imagenet import ImageNet
 from mia.models.vision.convnets import ConvNet, FastNet, ResNet, WideResNet
+from scripts.benchmarks.plain_images import Plain
 
 ON_GPU = torch.cuda.is_available()
 # The baseline gets the number of loader processes that suits it: on a CPU they cost it cores.

@@ -3,20 +3,17 @@
 import argparse
 import json
 import re
-import sys
 import tempfile
 import warnings
 from pathlib import Path
 
-import models
 import numpy as np
-from forms import FULL, forms_of
 from joblib import Parallel, delayed
 
 from mia.analysis.gate import gate
-
-sys.path.append(str(Path(__file__).parent.parent))
-from measure import markdown
+from scripts.benchmarks.gate import models
+from scripts.benchmarks.gate.forms import FULL, forms_of
+from scripts.measure import markdown
 
 LIMITS = (0.02, 0.03, 0.05, 0.07, 0.1, 0.15, 0.2, 0.3, 0.5)
 SPLITS = {"even": 0.5, "80/20": 0.8}

@@ -8,11 +8,11 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from measure import RUN_PY, markdown, measure
+from scripts.measure import RUN_PY, markdown, measure
 
 MIA, HERE = str(Path(sys.executable).with_name("mia")), Path(__file__).resolve().parent
 # In another process: a child's peak memory starts from its parent's.
-INPUTS = [sys.executable, str(HERE / "bench_inputs.py")]
+INPUTS = [sys.executable, str(HERE / "inputs.py")]
 ATTACKS = (
     "marginal", "contrast", "correctness", "gaussian", "quantile", "lira", "lira_offline", "rmia",
     "base", "entropy", "classifier", "surrogate", "learned",

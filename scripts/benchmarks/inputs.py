@@ -1,9 +1,9 @@
-"""Inputs and Python calls for bench_features.py: bench_inputs.py FUNCTION STEM ..."""
+"""Inputs and Python calls for features.py, which starts this file by its path in other folders."""
 
+import argparse
 import json
 import pickle
 import shutil
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -100,5 +100,13 @@ def infer(stem: str) -> None:
     mia.infer(*pickle.loads(Path(f"{stem}.pickle").read_bytes()), fpr=0.05)
 
 
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("function")
+    parser.add_argument("values", nargs="+", help="its arguments")
+    arguments = parser.parse_args()
+    globals()[arguments.function](*arguments.values)
+
+
 if __name__ == "__main__":
-    globals()[sys.argv[1]](*sys.argv[2:])
+    main()
