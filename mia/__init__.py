@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mia.audits.api import audit, infer
+    from mia.audits.api import audit, audit_scores, infer
 
-__all__ = ["audit", "infer"]
+__all__ = ["audit", "audit_scores", "infer"]
 
 
 def __getattr__(name: str) -> Any:

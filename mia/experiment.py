@@ -7,7 +7,8 @@ from typing import Annotated
 from pydantic import Field
 
 from mia.analysis.findings import unrelated_weights
-from mia.attacks.base import Attack
+from mia.attacks.base import Attack, needs_of
+from mia.attacks.needs import Means
 from mia.data.groups import by_person, groups_in
 from mia.data.member_list import ListedSplit
 from mia.data.modalities.images import ImageFiles
@@ -16,7 +17,7 @@ from mia.data.split import RandomSplit, Split, Splitter
 from mia.defenses.applying import DefendedModel, defend
 from mia.defenses.base import Defense, Denoiser, TrainingDefense, needs_nonmembers
 from mia.engine.adversary import ThreatModel
-from mia.engine.pipeline import Pipeline, searches
+from mia.engine.pipeline import Pipeline
 from mia.errors import InputError
 from mia.lab.handles import LabModel
 from mia.lab.lab import Lab
@@ -29,21 +30,49 @@ from mia.training.base import Checkable, Learner, is_trained
 
 @settings
 class Experiment:
+    """Train a target on part of a dataset, attack it, and measure what the attacks find.
+
+    Args:
+        dataset: Anything with `load(data_dir)` that gives `Records`.
+        target: The recipe of the model to attack.
+        attacks: One or more attacks, which share the target and its shadows.
+        shadow: The shadows' recipe, if it is not the target's.
+        defense: What protects the target.
+        informed: Whether the attacker's shadows get the same kind of defense.
+        denoise: What the attacker applies to the target's answers.
+        split: How the records are dealt into members, non-members, calibration and public ones.
+        seed: Decides the split and all fits.
+        search_seed: Searches run on this seed's split, once for all seeds.
+        fpr: The false positive rates to report, as fractions.
+        groups: Columns of a table, each value of which is a group.
+        person: A column of a table, where people have several rows.
+        data_dir: Where datasets keep their files.
+        cache_dir: Where models are kept. By default, the user's cache folder.
+
+    Example:
+        >>> from mia.attacks.marginal import Marginal
+        >>> from mia.data.digits import Digits
+        >>> from mia.models.forest import RandomForest
+        >>> experiment = Experiment(dataset=Digits(), target=RandomForest(), attacks=[Marginal()])
+        >>> experiment.run().summary["records"]["member"]
+        539
+    """
+
     dataset: Dataset
     target: Learner
     attacks: Annotated[tuple[Attack, ...], Field(min_length=1)]
-    shadow: Learner | None = None  # None: the target's recipe
+    shadow: Learner | None = None
     defense: Defense | None = None
-    informed: bool = True  # the attacker's shadows get the same kind of defense
+    informed: bool = True
     denoise: Denoiser | None = None
     split: Splitter = RandomSplit()
     seed: Natural = 0
-    search_seed: Natural | None = None  # searches run on its split, once for all seeds
+    search_seed: Natural | None = None
     fpr: Levels = (0.01, 0.001)
-    groups: Several[str] = ()  # columns of a table, each value of which is a group
-    person: str | None = None  # a column of a table, where people have several rows
+    groups: Several[str] = ()
+    person: str | None = None
     data_dir: UserPath = Path("data")
-    cache_dir: UserPath | None = None  # None: the user's cache folder
+    cache_dir: UserPath | None = None
 
     def __post_init__(self) -> None:
         if is_trained(self.target) and not isinstance(self.split, ListedSplit):
@@ -71,11 +100,16 @@ class Experiment:
             (target, undefended), members = targets, pipeline.split.member
             noticed = unrelated_weights(members, undefended or target) if is_trained(recipe) else []
             results = pipeline.run(self.attacks, target, threat, undefended, noticed)
-        results.summary.update(config=describe(self), data=data)
+        results.summary.update({"config": describe(self), "data": data})
         return results
 
     def _pipeline(self, lab: Lab, records: Records) -> Pipeline:
         """Checked, with nothing trained yet."""
+        if (self.defense or self.denoise) and not records.task.has_classes:
+            raise InputError(
+                "Defenses and denoisers are for classifiers with one class a record, and the task "
+                f"is {records.task.name}. Leave them out, and limit the target's capacity instead."
+            )
         split = self.split.apply(records, self.seed, needs_nonmembers(self.defense))
         groups = groups_in(records, self.groups)
         # The target's own faults show as it starts. The others' would wait for its end.
@@ -86,7 +120,7 @@ class Experiment:
             for learner in filter(None, [self.target, self.shadow if self.informed else None]):
                 self.defense.private(learner, split["defender"])
         pipeline = Pipeline(lab, split, self.fpr, self.seed, groups)
-        pipeline.check(self.attacks)
+        pipeline.check(self.attacks, Means(records.task))
         return pipeline
 
     def _search(self, lab: Lab, records: Records) -> None:
@@ -94,7 +128,7 @@ class Experiment:
         pipeline = self._pipeline(lab, records)
         recipe, threat = self._recipes(lab, pipeline.split)
         threat.shadow(pipeline.plan.public)
-        if any(map(searches, self.attacks)):
+        if any(needs_of(attack).searches for attack in self.attacks):
             pipeline.search(self.attacks, self._targets(lab, pipeline.split, recipe)[0], threat)
         lab.settle_searches()
 

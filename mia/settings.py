@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, cast, dataclass_transform
+from typing import Annotated, Any, Protocol, TypeVar, cast, dataclass_transform, runtime_checkable
 
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -44,6 +44,17 @@ def settings(cls: type[T]) -> type[T]:
     """Make `cls` a frozen, keyword-only dataclass that rejects unknown keys and bad values."""
     checked = pydantic.dataclasses.dataclass(cls, frozen=True, kw_only=True, config=_RULES)
     return cast(type[T], checked)
+
+
+@runtime_checkable
+class _Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+def name_of(part: object) -> str:
+    """Of an attack or a defense."""
+    return part.name if isinstance(part, _Named) else type(part).__name__
 
 
 def describe(value: Any, *, exact: bool = False) -> Any:

@@ -4,7 +4,8 @@ defaults:
 
 _target_: mia.data.sources.table.Table
 path: ???
-label: ???
+label: ???  # a column; for several, a list or a pattern
+task: auto  # or classification, regression, multilabel
 drop: []
 categorical: []
 decimal: auto  # or point, comma

@@ -1,1 +1,1 @@
-"""x"""
+"""Other people's models and data, read as their owners do: one library or format a file."""

@@ -5,12 +5,10 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from mia.adapters.onnx.model import OnnxModel
+from mia.adapters.base import MAX_BYTES, RUNS_CODE, adapter_kinds
 from mia.errors import InputError, MiaError, first_line
 
-MAX_BYTES = 2 * 10**9
 _PICKLES = (".pkl", ".pickle", ".joblib")
-_RUNS_CODE = "If you trust its source, add --run-code-in-model."
 
 
 def load_model(file: Path, run_code: bool) -> Any:
@@ -26,15 +24,6 @@ def load_model(file: Path, run_code: bool) -> Any:
         raise
     except Exception as error:  # a damaged file can raise nearly any
         raise InputError(f"Cannot load the model {file}: {first_line(error)}") from error
-
-
-def input_names(model: Any) -> list[str] | None:
-    """The columns that a model was fitted on, in their order, if it knows them."""
-    for attribute in ("feature_names_in_", "feature_names_"):
-        names = list(map(str, getattr(model, attribute, [])))
-        if names and names != list(map(str, range(len(names)))):
-            return names
-    return None
 
 
 def match_inputs(names: list[str], columns: list[str]) -> list[str]:
@@ -63,25 +52,14 @@ def _renamed(name: str) -> str:
 
 def _load(file: Path, run_code: bool) -> Any:
     suffix = file.suffix.lower()
-    if suffix == ".onnx":
-        return OnnxModel(file)
-    if suffix == ".cbm":
-        import catboost
-
-        return catboost.CatBoostClassifier().load_model(str(file))
-    if suffix == ".skops":
-        from mia.adapters.scikit_learn.skops_files import UntrustedError, load_skops
-
-        try:
-            return load_skops(file, run_code, MAX_BYTES)
-        except UntrustedError as error:
-            raise InputError(f"{file} holds {error}, which can run code. {_RUNS_CODE}") from None
+    loaders = {known: kind for kind in adapter_kinds() for known in vars(kind).get("suffixes", ())}
+    if suffix in loaders:
+        return loaders[suffix].load(file, run_code)
     if suffix not in _PICKLES:
-        raise InputError(
-            f"{file} is of no known kind. Give a .onnx, .skops, .cbm, .pkl or .joblib file."
-        )
+        known = ", ".join([*sorted(loaders), *_PICKLES])
+        raise InputError(f"{file} is of no known kind. Give a file that ends in one of {known}.")
     if not run_code:
-        raise InputError(f"{file} is a pickle, and loading one runs code. {_RUNS_CODE}")
+        raise InputError(f"{file} is a pickle, and loading one runs code. {RUNS_CODE}")
     import joblib
 
     return joblib.load(file)

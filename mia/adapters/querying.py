@@ -1,16 +1,15 @@
 """Ask a user's model about all records, batch by batch."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from mia.adapters.base import Predict
 from mia.adapters.inputs import Inputs, comes_from
 from mia.arrays import Ints
 from mia.errors import InputError, MiaError, first_line
 from mia.runtime import progress
-
-Predict = Callable[[Any], Any]
+from mia.tasks.columns import OTHER_MODELS
 
 _CELLS_PER_BATCH, _MAX_BATCH = 1 << 20, 1 << 15
 _ROWS_PROBED = 256
@@ -77,6 +76,6 @@ def _answer(predict: Predict, inputs: Inputs, rows: Ints) -> np.ndarray:
     if outputs.shape[:1] != rows.shape or outputs.ndim > 2:
         raise InputError(
             f"For {len(rows):,} records the model gave the shape {outputs.shape}. It must give "
-            "one row each, as a classifier with one label per record does."
+            f"one row each. {OTHER_MODELS}"
         )
     return outputs

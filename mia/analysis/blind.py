@@ -23,7 +23,7 @@ _CLUSTERED = 0.15  # of the way from chance to always having the nearest row on 
 
 class Difference(NamedTuple):
     p_value: float
-    kind: Literal["classes", "rows", "features"]
+    kind: Literal["classes", "labels", "rows", "features"]
     columns: tuple[str, ...] = ()
 
 
@@ -152,6 +152,12 @@ def _p_values(values: np.ndarray, positive: Mask, alternative: str) -> np.ndarra
 def _in_labels(*sides: Records) -> Difference:
     from scipy import stats
 
+    if not sides[0].task.has_classes:
+        # Equally many of each, as for a column of features. The rows may be sorted.
+        n, rng = min(*map(len, sides), _MAX_RECORDS), np.random.default_rng(0)
+        labels = np.concatenate([side.labels[rng.permutation(len(side))[:n]] for side in sides])
+        p_values = _p_values(labels.astype(float), np.arange(2 * n) < n, "two-sided")
+        return Difference(float(p_values.min() * len(p_values)), "labels")
     counts = np.array([np.bincount(side.labels, minlength=len(side.classes)) for side in sides])
     smaller_share = min(map(len, sides)) / counts.sum()
     rare = counts.sum(axis=0) * smaller_share < _MIN_EXPECTED

@@ -7,9 +7,17 @@ import numpy as np
 import pandas as pd
 
 from mia.analysis.exposure import MIN_NAMED, too_small
+from mia.analysis.summary import (
+    AttackFigures,
+    ClassRow,
+    DefenseCost,
+    GroupLevel,
+    GroupRow,
+    LevelFigures,
+    Utility,
+)
 from mia.arrays import Floats, Mask
 from mia.attacks.base import DecidedScores, Outcome, ThresholdedScores, scores_of
-from mia.attacks.signals import is_correct
 from mia.data.batches import in_batches
 from mia.data.blinding import Blinded
 from mia.data.records import Records
@@ -37,12 +45,12 @@ def by_person(blinded: Blinded, outcome: Outcome) -> Outcome:
 
 def figures(
     blinded: Blinded, outcome: Outcome, p_values: Floats, levels: Sequence[float]
-) -> dict[str, Any]:
+) -> AttackFigures:
     """From one score and p-value a person."""
     scores = scores_of(outcome)
     members, nonmembers = scores[blinded.key.member], scores[blinded.key.nonmember]
     roc = Roc.of(members, nonmembers)
-    at_fpr: list[dict[str, Any]] = [
+    at_fpr: list[LevelFigures] = [
         {
             "level": level,
             "pinball_loss": None,
@@ -59,7 +67,7 @@ def figures(
         for at, flags, loss in zip(at_fpr, flagged.T, losses.mean(axis=0), strict=True):
             true, false, _ = blinded.by_role(flags)
             if point := operating_points.native_point(true, false, at["level"]):
-                at.update(native=point, pinball_loss=float(loss))
+                at["native"], at["pinball_loss"] = point, float(loss)
     accuracy = rethresholded = _rethresholded_accuracy(scores, blinded.key)
     if isinstance(outcome, DecidedScores):
         accuracy = accuracy_at(0, members, nonmembers)
@@ -83,8 +91,8 @@ def _rethresholded_accuracy(scores: Floats, roles: Roles) -> float:
     return accuracy_at(0, margins[roles.member], margins[roles.nonmember])
 
 
-def _by_class(blinded: Blinded, p_values: Floats, level: float) -> list[dict[str, Any]]:
-    if not blinded.key.supports(level):
+def _by_class(blinded: Blinded, p_values: Floats, level: float) -> list[ClassRow]:
+    if not (blinded.key.supports(level) and blinded.candidates.task.has_classes):
         return []
     names, people = blinded.candidates.classes, blinded.candidates.people
     person, labels = people.of_row, blinded.candidates.labels
@@ -99,7 +107,7 @@ def _by_class(blinded: Blinded, p_values: Floats, level: float) -> list[dict[str
     )
     cells = zip(*(each.tolist() for each in (members, true, others, false)), strict=True)
     return [
-        {"class": name} | dict.fromkeys(["members", "nonmembers", "tpr", "fpr"])
+        {"class": name, "members": None, "nonmembers": None, "tpr": None, "fpr": None}
         if hidden
         else {"class": name, "members": m, "nonmembers": n, "tpr": tp / m, "fpr": fp / n}
         for name, hidden, (m, tp, n, fp) in zip(
@@ -110,7 +118,7 @@ def _by_class(blinded: Blinded, p_values: Floats, level: float) -> list[dict[str
 
 def by_group(
     blinded: Blinded, groups: pd.DataFrame, scores: Floats, common: Floats, levels: Sequence[float]
-) -> tuple[list[dict[str, Any]], Floats]:
+) -> tuple[list[GroupRow], Floats]:
     """Each group's rates, and the conditional p-values at the first level."""
     roles, people, hidden = blinded.key, blinded.candidates.people, []
     masks: dict[tuple[Any, Any], Mask] = {}
@@ -123,10 +131,10 @@ def by_group(
     own = [roles.take(rows).p_values(scores[rows]) for rows in masks.values()]
     conditional = [conditional_p_values(common, own, [*masks.values()], roles, at) for at in levels]
 
-    def figures_at(level: float, rows: Mask, within: Floats, held: Floats) -> dict[str, Any]:
+    def figures_at(level: float, rows: Mask, within: Floats, held: Floats) -> GroupLevel:
         group = roles.take(rows)
 
-        def rates(p_values: Floats, supported: bool) -> dict[str, Any] | None:
+        def rates(p_values: Floats, supported: bool) -> operating_points.Point | None:
             flagged = p_values[rows] <= level
             sides = flagged[group.member], flagged[group.nonmember]
             return operating_points.rates(*sides) if supported else None
@@ -138,26 +146,22 @@ def by_group(
             "own": operating_points.calibrated_point(within, group, level),
         }
 
-    def cell(rows: Mask, within: Floats) -> dict[str, Any]:
+    def row(column: str, value: str, rows: Mask, within: Floats, is_hidden: bool) -> GroupRow:
         return {
-            "members": int(roles.member[rows].sum()),
-            "nonmembers": int(roles.nonmember[rows].sum()),
+            "column": column,
+            "value": value if rows.sum() >= MIN_NAMED else None,
+            "members": None if is_hidden else int(roles.member[rows].sum()),
+            "nonmembers": None if is_hidden else int(roles.nonmember[rows].sum()),
             "at_fpr": [
-                figures_at(level, rows, within, held)
+                {"level": level, "common": None, "conditional": None, "own": None}
+                if is_hidden
+                else figures_at(level, rows, within, held)
                 for level, held in zip(levels, conditional, strict=True)
             ],
         }
 
-    no_points = [{"level": at} | dict.fromkeys(["common", "conditional", "own"]) for at in levels]
-    empty = {"members": None, "nonmembers": None, "at_fpr": no_points}
-    figures = [
-        {"column": column, "value": value if rows.sum() >= MIN_NAMED else None}
-        | (empty if is_hidden else cell(rows, within))
-        for ((column, value), rows), within, is_hidden in zip(
-            masks.items(), own, hidden, strict=True
-        )
-    ]
-    return figures, conditional[0]
+    cells = zip(masks.items(), own, hidden, strict=True)
+    return [row(*name, rows, within, hide) for (name, rows), within, hide in cells], conditional[0]
 
 
 def score_table(
@@ -182,16 +186,26 @@ def score_table(
     return table.sort_values("record")
 
 
-def accuracies(blinded: Blinded, model: LabModel) -> dict[str, float]:
-    correct = signal_of(model, blinded.candidates, is_correct)
-    on_members, on_nonmembers, _ = blinded.by_role(correct)
+def utility(blinded: Blinded, model: LabModel, has_labels: bool = True) -> Utility:
+    """By the task's own metric, on the members and on the non-members."""
+    records, task, train, test = blinded.candidates, blinded.candidates.task, None, None
+    if has_labels:
+        grades, labels = map(
+            blinded.by_role, (signal_of(model, records, task.graded), records.labels)
+        )
+        train, test = map(task.utility, grades[:2], labels[:2])
     return {
-        "train_accuracy": float(on_members.mean()),
-        "test_accuracy": float(on_nonmembers.mean()),
+        "metric": task.metric,
+        "train_score": train,
+        "test_score": test,
+        "train_accuracy": train if task.has_classes else None,
+        "test_accuracy": test if task.has_classes else None,
     }
 
 
-def utility(blinded: Blinded, defended: LabModel, undefended: LabModel) -> dict[str, Any]:
+def cost_of_defense(
+    name: str, informed: bool, blinded: Blinded, defended: LabModel, undefended: LabModel
+) -> DefenseCost:
     """What the defense costs, over all candidates."""
 
     def compare(batch: Records) -> Floats:
@@ -202,7 +216,9 @@ def utility(blinded: Blinded, defended: LabModel, undefended: LabModel) -> dict[
 
     distortion, answers, labels = in_batches(compare, blinded.candidates).mean(axis=0).tolist()
     return {
-        "undefended": accuracies(blinded, undefended),
+        "name": name,
+        "informed": informed,
+        "undefended": utility(blinded, undefended),
         "l1_distortion": distortion,
         "answers_changed": answers,
         "labels_changed": labels,

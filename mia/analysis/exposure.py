@@ -1,23 +1,20 @@
 """Each class and named group against its own non-members, as an average can hide a rare one."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from mia.analysis.summary import Exposure, ExposureFigures, GroupRow
 from mia.arrays import Floats, Ints, Mask
 from mia.stats.best_attack import lower_bound
 from mia.stats.intervals import Ranking, levels_tried
 from mia.stats.people import People
 from mia.stats.roles import Roles
+from mia.tasks.base import Parts
 
 MIN_CELL = 10  # members, and non-members, of a class or group whose figures are stated
 MIN_NAMED = 5  # people in a group whose value is stated
 _LIKELY = 0.1  # the error of a bound for one group and one attack alone
-
-Exposure = dict[str, Any]
-Parts = Sequence[tuple[str | None, pd.Series]]  # by column, or None for the classes; categories
 
 
 def exposures(
@@ -45,7 +42,7 @@ def exposures(
 
     n_tested = sum(bool(levels(own)) for _, _, own in groups)
 
-    def figures(chosen: Ints, own: Roles) -> Exposure | None:
+    def figures(chosen: Ints, own: Roles) -> ExposureFigures | None:
         if not (tried := levels(own)):
             return None
         rankings = [own.ranking(own.p_values(scores[chosen])) for scores in ranks.values()]
@@ -60,7 +57,10 @@ def exposures(
             "most_provable": perfect.value,
         }
 
-    return [name | {"figures": figures(chosen, own)} for name, chosen, own in groups]
+    return [
+        {"column": column, "value": value, "figures": figures(chosen, own)}
+        for (column, value), chosen, own in groups
+    ]
 
 
 def _likely_above(ranking: Ranking, level: float) -> float:
@@ -70,16 +70,17 @@ def _likely_above(ranking: Ranking, level: float) -> float:
     return max(ranking.lower(at, _LIKELY) * level / at for at in levels)
 
 
-def name_of(group: Exposure) -> str:
+def group_name(group: Exposure | GroupRow) -> str:
     column, value = group["column"], group["value"]
     if value is None:
         return f"a very rare value of {column}"
     return f"the class '{value}'" if column is None else f"{column} = {value}"
 
 
-def most_exposed(groups: Sequence[Exposure]) -> Exposure | None:
-    judged = (group for group in groups if group["figures"])
-    return max(judged, key=lambda group: group["figures"]["tpr_lower_bound"], default=None)
+def judged(groups: Sequence[Exposure]) -> list[tuple[str, ExposureFigures]]:
+    """The name and figures of each that was large enough, the most exposed first."""
+    found = [(group_name(group), own) for group in groups if (own := group["figures"])]
+    return sorted(found, key=lambda each: -each[1]["tpr_lower_bound"])
 
 
 def too_small(members: Ints, nonmembers: Ints) -> Mask:
@@ -95,15 +96,19 @@ def too_small(members: Ints, nonmembers: Ints) -> Mask:
     return hidden
 
 
-def _groups(parts: Parts, people: People, roles: Roles) -> Iterator[tuple[Exposure, Ints]]:
+def _groups(
+    parts: Parts, people: People, roles: Roles
+) -> Iterator[tuple[tuple[str | None, str | None], Ints]]:
     """A person is in each group that one of their rows is in."""
     for column, values in parts:
         found = values.groupby(values, observed=True).indices
+        if not found:
+            continue
         cells = [people.of_row[rows] for rows in found.values()]
         cells = cells if len(people) == len(values) else list(map(np.unique, cells))
         named = [column is None or len(cell) >= MIN_NAMED for cell in cells]
         for value, is_named, cell in zip(found, named, _absorbed(cells, roles), strict=True):
-            yield {"column": column, "value": str(value) if is_named else None}, cell
+            yield (column, str(value) if is_named else None), cell
 
 
 def _absorbed(cells: list[Ints], roles: Roles) -> list[Ints]:

@@ -1,21 +1,18 @@
 """Self-checks. Each gives a list of findings, empty if all is well."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from mia.arrays import Floats, Ints
+from mia.analysis.summary import AttackRow, DefenseCost, Finding
+from mia.arrays import Floats, Labels
 from mia.data.blinding import Blinded
 from mia.data.records import Records
 from mia.data.split import Split
 from mia.lab.handles import LabModel, signal_of
 from mia.lab.shadows import SIZE_TOLERANCE
 from mia.stats.calibration import records_needed
-from mia.stats.fit import Fit
 from mia.stats.roles import Roles
-
-Finding = dict[str, Any]
 
 FALSE_ALARMS = 0.002  # the chance that one of the tests speaks when all is well
 _MAX_COMPARED, _MEMBERS_FITTED = 100_000, 2000
@@ -25,22 +22,24 @@ def mix_ups(blinded: Blinded, target: LabModel) -> list[Finding]:
     """Signs that the roles or the classes were given the wrong way round."""
     from scipy import stats
 
-    def answers(logits: Floats, labels: Ints) -> Floats:
-        return np.column_stack(
-            [logits[np.arange(len(labels)), labels] - logits.mean(axis=1), logits.argmax(axis=1)]
-        )
-
     records, rows = blinded.candidates, blinded.candidates.people.first_rows  # one a person
+    task, labels = records.task, records.labels[rows]
+
+    def answers(outputs: Floats, labels: Labels) -> Floats:
+        if not task.has_classes:
+            return np.column_stack([task.signal(outputs, labels), np.zeros(len(labels))])
+        own = outputs[np.arange(len(labels)), labels]
+        return np.column_stack([own - outputs.mean(axis=1), outputs.argmax(axis=1)])
+
     signal, predictions = signal_of(target, records, answers)[rows].T
-    labels = records.labels[rows]
-    member, findings = blinded.key.member, []
+    member = blinded.key.member
+    findings: list[Finding] = []
     sides = (signal[side][:_MAX_COMPARED] for side in (member, ~member))
     if stats.mannwhitneyu(*sides, alternative="less", method="asymptotic").pvalue < FALSE_ALARMS:
-        message = (
-            "The model fits the non-members better than the members. They may have been swapped: "
-            "the members are the records that it was trained on."
-        )
-        findings.append({"kind": "swapped", "message": message})
+        findings.append({"kind": "swapped", "message": task.when_swapped})
+    if not task.has_classes:
+        return findings
+
     predictions, n_classes = predictions.astype(int), len(records.classes)
     shares = [
         np.bincount(each, minlength=n_classes) / len(labels) for each in (predictions, labels)
@@ -58,7 +57,7 @@ def mix_ups(blinded: Blinded, target: LabModel) -> list[Finding]:
 def unrelated_weights(members: Records, target: LabModel) -> list[Finding]:
     """Weights that are asked wrongly hide their members."""
     sample = members.take(slice(_MEMBERS_FITTED))
-    if not (fit := Fit.of(target.logits(sample), sample.labels)).is_by_chance:
+    if not (fit := sample.task.fit(target.outputs(sample), sample.labels)).is_by_chance:
         return []
     message = (
         f"The target's outputs are unrelated to its own members' labels (AUC {fit.auc:.2f}). "
@@ -92,7 +91,7 @@ def too_few_records(roles: Roles, levels: Sequence[float], unit: str) -> list[Fi
     sizes = {"calibration": roles.calibrates.sum(), "nonmember": roles.nonmember.sum()}
     if roles.n_folds > 1:
         del sizes["calibration"]
-    findings = []
+    findings: list[Finding] = []
     for level in levels:
         needed = records_needed(level) * roles.n_folds
         if short := [f"{size:,} {role} {unit}" for role, size in sizes.items() if size < needed]:
@@ -115,7 +114,7 @@ def shadow_mismatch(shadow_size: int, target_size: int, same_recipe: bool) -> li
     return [{"kind": "shadow_mismatch", "message": message}]
 
 
-def uninformed_attacker(defense: dict[str, Any] | None) -> list[Finding]:
+def uninformed_attacker(defense: DefenseCost | None) -> list[Finding]:
     if not defense or defense["informed"]:
         return []
     message = (
@@ -125,7 +124,7 @@ def uninformed_attacker(defense: dict[str, Any] | None) -> list[Finding]:
     return [{"kind": "uninformed_attacker", "message": message}]
 
 
-def useless_denoiser(attacks: Sequence[dict[str, Any]]) -> list[Finding]:
+def useless_denoiser(attacks: Sequence[AttackRow]) -> list[Finding]:
     return [
         {
             "kind": "useless_denoiser",

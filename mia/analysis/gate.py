@@ -3,7 +3,7 @@
 import math
 
 from mia.analysis import exposure, verdict
-from mia.analysis.verdict import Summary
+from mia.analysis.summary import ExposureFigures, GateResult, Summary
 from mia.analysis.words import listed, percent
 from mia.errors import InputError
 from mia.stats.calibration import records_needed
@@ -20,7 +20,7 @@ def check_limit(max_tpr: float, level: float) -> None:
         )
 
 
-def gate(summary: Summary, max_tpr: float, allow_weak: bool = False) -> Summary:
+def gate(summary: Summary, max_tpr: float, allow_weak: bool = False) -> GateResult:
     """Any audit can show that the limit is exceeded. Only a full-strength one can pass."""
     check_limit(max_tpr, verdict.level_of(summary))
     outcome, *sentences = _Judge(summary, max_tpr, allow_weak).decide()
@@ -29,7 +29,7 @@ def gate(summary: Summary, max_tpr: float, allow_weak: bool = False) -> Summary:
     return {
         "outcome": outcome,
         "max_tpr": max_tpr,
-        "tpr_upper_bound": headline and headline["tpr_interval"][1],
+        "tpr_upper_bound": headline["tpr_interval"][1] if headline else None,
         "message": " ".join([*sentences, f"Attacks run: {attacks}."]),
     }
 
@@ -49,7 +49,7 @@ class _Judge:
             return ["exceeded", *proof, *verdict.drift_caveats(summary)]
         weaker, unclear = verdict.weaker_attacker(summary), self._unclear()
         if weaker and not self._allow_weak:
-            remedies = dict.fromkeys(lack["remedy"] for lack in summary["attacker"]["lacks"])
+            remedies = dict.fromkeys(lack["remedy"] for lack in verdict.lacks_of(summary))
             return [
                 "undecided",
                 f"This audit cannot pass a model, as it stands for {weaker}.",
@@ -60,6 +60,7 @@ class _Judge:
         against = [f"As you allowed, this is against {weaker}."] if weaker else []
         if unclear:
             return ["undecided", *unclear, *against]
+        assert self._headline
         upper = percent(self._headline["tpr_interval"][1])
         within = f"No attack finds over {upper}, within {self._the_limit}."
         return ["passed", within, *against, *self._unjudged()]
@@ -67,9 +68,12 @@ class _Judge:
     def _excess(self) -> list[str]:
         if (lower := self._summary["tpr_lower_bound"]) > self._limit:
             return [f"The best attack finds at least {percent(lower)}, above {self._the_limit}."]
-        group = exposure.most_exposed(self._summary["exposure"])
-        if group and group["figures"]["tpr_lower_bound"] > self._limit:
-            return [verdict.group_figure(group, self._level), f"That is above {self._the_limit}."]
+        for name, own in exposure.judged(self._summary["exposure"]):
+            if own["tpr_lower_bound"] > self._limit:
+                return [
+                    verdict.group_figure(name, own, self._level),
+                    f"That is above {self._the_limit}.",
+                ]
         return []
 
     def _unclear(self) -> list[str]:
@@ -87,7 +91,8 @@ class _Judge:
                 f"{percent(high)}, around {self._the_limit}.",
                 self._needed(max(self._headline["tpr"], self._level)),
             ]
-        wanted = (self._summary.get("attacker") or {}).get("shadows_wanted")
+        attacker = self._summary["attacker"]
+        wanted = attacker and attacker["shadows_wanted"]
         # So few shadows may find half of the excess over guessing that more would.
         with_more = high + self._headline["tpr"] - self._level
         if wanted and not self._allow_weak and with_more > self._limit:
@@ -96,28 +101,28 @@ class _Judge:
                 f"with more shadows one might exceed {self._the_limit}.",
                 f"Use {wanted} shadows or more.",
             ]
-        for group in filter(self._probably_exceeds, self._summary["exposure"]):
-            return [
-                verdict.group_figure(group, self._level),
-                f"It probably finds over {percent(group['figures']['tpr_likely_above'])}, above "
-                f"{self._the_limit}. About four times as many non-members there would decide.",
-            ]
+        for name, own in exposure.judged(self._summary["exposure"]):
+            if self._can_judge(own) and own["tpr_likely_above"] > self._limit:
+                return [
+                    verdict.group_figure(name, own, self._level),
+                    f"It probably finds over {percent(own['tpr_likely_above'])}, above "
+                    f"{self._the_limit}. About four times as many non-members there would decide.",
+                ]
         return []
 
-    def _probably_exceeds(self, group: exposure.Exposure) -> bool:
-        return self._can_judge(group) and group["figures"]["tpr_likely_above"] > self._limit
-
-    def _can_judge(self, group: exposure.Exposure) -> bool:
-        return bool(group["figures"]) and group["figures"]["most_provable"] > self._limit
+    def _can_judge(self, figures: ExposureFigures | None) -> bool:
+        return figures is not None and figures["most_provable"] > self._limit
 
     def _unjudged(self) -> list[str]:
-        small = (group for group in self._summary["exposure"] if not self._can_judge(group))
-        names = list(dict.fromkeys(map(exposure.name_of, small)))
+        small = (
+            group for group in self._summary["exposure"] if not self._can_judge(group["figures"])
+        )
+        names = list(dict.fromkeys(map(exposure.group_name, small)))
         return [f"Too small to judge on their own: {listed(names)}."] if names else []
 
     def _needed(self, tpr: float) -> str:
         summary = self._summary
-        sizes = summary.get("people") or summary["records"]
+        sizes = summary["people"] or summary["records"]
         needed = records_to_decide(tpr, self._level, self._limit, sizes["member"])
         if needed is None:
             return "The TPR is too close to the limit for more records to be likely to decide."

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from mia.analysis.blind import Difference, Sides
-from mia.analysis.findings import FALSE_ALARMS, Finding
+from mia.analysis.findings import FALSE_ALARMS
+from mia.analysis.summary import Finding
 from mia.analysis.words import listed
 from mia.data.split import Split
 
@@ -45,7 +46,7 @@ def shift(split: Split, seed: int, has_labels: bool, noticed: Sequence[Finding])
     if found:
         # Other shares of the classes move the features too, but seldom the other way round.
         difference = min(found, key=lambda each: (each.kind != "rows", each.p_value))
-        resampled = repeats or any(each.kind == "classes" for each in found)
+        resampled = repeats or any(each.kind in ("classes", "labels") for each in found)
         remedy = _ROWS if difference.kind == "rows" else _OVERSAMPLED if resampled else _COLUMNS
         message = (
             f"Members and non-members can be told apart without the model, by "
@@ -61,6 +62,8 @@ def shift(split: Split, seed: int, has_labels: bool, noticed: Sequence[Finding])
 def _where(difference: Difference, members_repeat: bool) -> str:
     if difference.kind == "classes":
         return "the shares of the classes"
+    if difference.kind == "labels":
+        return "their labels"
     if difference.kind == "rows":
         return "the number of rows that each person has"
     if members_repeat:

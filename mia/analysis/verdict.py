@@ -1,11 +1,20 @@
 """What all attacks show together, corrected for their number."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from mia.analysis import exposure
+from mia.analysis.summary import (
+    AttackRow,
+    Bounds,
+    Epsilon,
+    ExposureFigures,
+    Headline,
+    Lack,
+    Run,
+    Summary,
+    Verdict,
+)
 from mia.analysis.words import listed, percent, percent_above, severity_of
 from mia.arrays import Floats
 from mia.runtime.seeds import derive_rng
@@ -14,13 +23,13 @@ from mia.stats.calibration import records_needed
 from mia.stats.epsilon import epsilon_lower_bound
 from mia.stats.people import People
 from mia.stats.roles import Roles
+from mia.tasks.base import Parts
 
 ALPHA, DELTA = 0.05, 1e-5
 EPSILON_LEVELS = (0.001, 0.01, 0.1, 0.5)  # fixed, so that no threshold is chosen on the results
 # Findings that leave the figures meaningless.
 DISTRUST = ("misread", "shift", "swapped", "wrong_classes")
 
-Summary = dict[str, Any]
 
 _MEANINGS = {
     "slight": "an attacker {}does a little better than guessing",
@@ -31,13 +40,15 @@ _MEANINGS = {
 _CAVEATS = {
     "no_features": "Without the records' features, leakage cannot be told from drift between "
     "members and non-members.",
+    "own_score": "From scores alone, leakage cannot be told from drift between members and "
+    "non-members.",
     "clustered": "The rows look clustered, as when people have several, so chance alone may "
     "explain this: name the person.",
 }
 
 
-def conclusions(summary: Summary, scores: pd.DataFrame, parts: exposure.Parts = ()) -> Summary:
-    """`headline`, `exposure`, `epsilon` and `verdict`, as results.json holds them.
+def concluded(summary: Run, scores: pd.DataFrame, parts: Parts = ()) -> Summary:
+    """With `headline`, `exposure`, `epsilon` and `verdict`.
 
     `parts` are the classes and groups, in the order of the score table's records.
     """
@@ -56,43 +67,47 @@ def conclusions(summary: Summary, scores: pd.DataFrame, parts: exposure.Parts = 
         for name, own in by_attack("score").items()
     }
     headline, lower = _headline(rows, ranks, roles, level)
-    figures = {
+    bounds: Bounds = {
+        **summary,
         "headline": headline,
         "tpr_lower_bound": lower,
         "exposure": exposure.exposures(parts, people, roles, ranks, level, ALPHA / 2),
         "epsilon": _epsilon(list(by_attack("p_value").values()), roles),
     }
-    return figures | {"verdict": verdict_of(summary | figures)}
+    return {**bounds, "verdict": verdict_of(bounds)}
 
 
-def level_of(summary: Summary) -> float:
+def level_of(summary: Run) -> float:
     return summary["attacks"][0]["at_fpr"][0]["level"]
 
 
-def unit_of(summary: Summary) -> str:
-    return "people" if summary.get("people") else "records"
+def unit_of(summary: Run) -> str:
+    return "people" if summary["people"] else "records"
 
 
-def doubts(summary: Summary) -> list[str]:
+def doubts(summary: Run) -> list[str]:
     found = (finding for finding in summary["findings"] if finding["kind"] in DISTRUST)
     return [each["message"] for each in sorted(found, key=lambda f: DISTRUST.index(f["kind"]))]
 
 
-def weaker_attacker(summary: Summary) -> str | None:
+def lacks_of(summary: Run) -> list[Lack]:
+    return summary["attacker"]["lacks"] if summary["attacker"] else []
+
+
+def weaker_attacker(summary: Run) -> str | None:
     """Who an audit stands for, if that is not the strongest attacker that mia has."""
-    lacks = [lack["attacker"] for lack in (summary.get("attacker") or {}).get("lacks", [])]
+    lacks = [lack["attacker"] for lack in lacks_of(summary)]
     return f"a weaker attacker, who {listed(lacks)}" if lacks else None
 
 
-def drift_caveats(summary: Summary) -> list[str]:
+def drift_caveats(summary: Run) -> list[str]:
     kinds = {finding["kind"] for finding in summary["findings"]}
     return [caveat for kind, caveat in _CAVEATS.items() if kind in kinds]
 
 
-def group_figure(group: exposure.Exposure, level: float) -> str:
-    own = group["figures"]
+def group_figure(name: str, own: ExposureFigures, level: float) -> str:
     figure = (
-        f"In {exposure.name_of(group)}, the best attack finds {percent(own['tpr'])} of the members "
+        f"In {name}, the best attack finds {percent(own['tpr'])} of the members "
         f"at {percent(own['level'])} FPR"
     )
     if (lower := own["tpr_lower_bound"]) <= level:
@@ -100,8 +115,8 @@ def group_figure(group: exposure.Exposure, level: float) -> str:
     return f"{figure}. At {percent(level)} FPR it finds at least {percent_above(lower, level)}."
 
 
-def verdict_of(summary: Summary) -> Summary:
-    def verdict(outcome: str, *sentences: str, severity: str | None = None) -> Summary:
+def verdict_of(summary: Bounds) -> Verdict:
+    def verdict(outcome: str, *sentences: str, severity: str | None = None) -> Verdict:
         return {"outcome": outcome, "severity": severity, "message": " ".join(sentences)}
 
     if found := doubts(summary):
@@ -110,12 +125,13 @@ def verdict_of(summary: Summary) -> Summary:
     tpr, where, figures = lower, "", [_figure(summary)]
     if headline:
         tpr = headline["tpr"]
-    group = exposure.most_exposed(summary["exposure"])
-    if group and (own := group["figures"])["tpr_lower_bound"] > max(tpr * (lower > level), level):
-        figures.append(group_figure(group, level))
+    for name, own in exposure.judged(summary["exposure"])[:1]:
+        if own["tpr_lower_bound"] <= max(tpr * (lower > level), level):
+            break
+        figures.append(group_figure(name, own, level))
         estimate = max(own["tpr_lower_bound"], own["tpr"] * level / own["level"])
         if lower <= level or severity_of(estimate, level) != severity_of(tpr, level):
-            tpr, lower, where = estimate, own["tpr_lower_bound"], f" in {exposure.name_of(group)}"
+            tpr, lower, where = estimate, own["tpr_lower_bound"], f" in {name}"
             figures = [figures[1], f"Over all {unit_of(summary)}:", _uncapitalised(figures[0])]
     if weaker := weaker_attacker(summary):
         figures.append(f"These figures are for {weaker}.")
@@ -135,7 +151,7 @@ def _uncapitalised(sentence: str) -> str:
     return sentence[0].lower() + sentence[1:]
 
 
-def _figure(summary: Summary) -> str:
+def _figure(summary: Bounds) -> str:
     level, unit = level_of(summary), unit_of(summary)
     if headline := summary["headline"]:
         low, high = (percent_above(end, level) for end in headline["tpr_interval"])
@@ -146,7 +162,7 @@ def _figure(summary: Summary) -> str:
         )
     lack = (
         f"There are too few {unit} to measure the TPR at a false positive rate of "
-        f"{percent(level)}, which needs {records_needed(level) * summary.get('folds', 1):,} "
+        f"{percent(level)}, which needs {records_needed(level) * summary['folds']:,} "
         "non-members to calibrate."
     )
     lower = summary["tpr_lower_bound"]
@@ -163,8 +179,8 @@ def _roles_in(table: pd.DataFrame) -> Roles:
 
 
 def _headline(
-    rows: list[Summary], ranks: dict[str, Floats], roles: Roles, level: float
-) -> tuple[Summary | None, float]:
+    rows: list[AttackRow], ranks: dict[str, Floats], roles: Roles, level: float
+) -> tuple[Headline | None, float]:
     """With the lower end of its interval, which needs fewer records than the rest."""
     p_values = [roles.p_values(own) for own in ranks.values()]
     rankings = [roles.ranking(own) for own in p_values]
@@ -182,7 +198,7 @@ def _headline(
     return {"attack": name, "level": level, "tpr": tpr, "tpr_interval": interval}, bound.value
 
 
-def _epsilon(p_values: list[Floats], roles: Roles) -> Summary:
+def _epsilon(p_values: list[Floats], roles: Roles) -> Epsilon:
     levels = [each for each in EPSILON_LEVELS if roles.supports(each)]
     alpha = ALPHA / (len(levels) * len(p_values))
     bound = max(

@@ -7,11 +7,11 @@ import numpy as np
 
 from mia.arrays import Floats
 from mia.attacks.regressors.backbones import Backbone
-from mia.attacks.signals import SIGNALS, SignalName
 from mia.data.modalities.images import VIEWS, View
 from mia.data.records import Records
 from mia.lab.handles import LabModel, signal_of
 from mia.lab.shadows import Shadows
+from mia.tasks.base import SignalName
 from mia.training.base import Learner
 from mia.training.regression import FittedRegressor, OnFeatures, Regressor, SignalData
 
@@ -20,7 +20,7 @@ from mia.training.regression import FittedRegressor, OnFeatures, Regressor, Sign
 class Attacker:
     """Nothing here tells which candidates are members."""
 
-    target: LabModel
+    target: LabModel  # an Oracle, which answers and does nothing else
     candidates: Records  # members, non-members and calibration records, shuffled and renumbered
     public: Records  # known non-members in random order, to fit and tune on
     held_out: Records  # more of them, only to report the loss of an attack's thresholds
@@ -39,5 +39,6 @@ class Attacker:
         self, records: Records, name: SignalName = "hinge", views: Sequence[View] = VIEWS[:1]
     ) -> Floats:
         """The target's confidence in each record's label, averaged over the views of an image."""
-        each = [signal_of(self.target, records.viewed(view), SIGNALS[name]) for view in views]
+        signal = records.task.signal_named(name)
+        each = [signal_of(self.target, records.viewed(view), signal) for view in views]
         return np.mean(each, axis=0)

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from mia.arrays import Floats
 from mia.attacks.attacker import Attacker
+from mia.attacks.needs import Needs
 from mia.data.records import Records
+from mia.runtime.discovery import named
 
 
 class Assessment(NamedTuple):
@@ -51,12 +53,35 @@ class Attack(Protocol):
         """One score per candidate. Higher means member."""
 
 
-@runtime_checkable
-class ShadowAttack(Protocol):
-    """An attack that can tell, before any training, whether its shadows will do."""
+class NamedAttack:
+    """A subclass that sets `name` is found by it, from any file in this folder or of your own."""
 
+    name: ClassVar[str]
+
+    @property
+    def needs(self) -> Needs:
+        return Needs()
+
+
+@runtime_checkable
+class _Declaring(Protocol):
+    @property
+    def needs(self) -> Needs: ...
+
+
+@runtime_checkable
+class _WithShadows(Protocol):
     @property
     def n_shadows(self) -> int: ...
 
-    def shadows_needed(self, group_size: int) -> int:
-        """The fewest that work when each candidate is IN one of every `group_size` shadows."""
+
+def needs_of(attack: Attack) -> Needs:
+    """A plain class need not declare them. Its `n_shadows`, if it has one, then counts."""
+    if isinstance(attack, _Declaring):
+        return attack.needs
+    return Needs(shadows=attack.n_shadows if isinstance(attack, _WithShadows) else 0)
+
+
+def attack_named(name: str) -> Any:
+    """Its class."""
+    return named(NamedAttack, "mia.attacks", name, "attack")

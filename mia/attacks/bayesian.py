@@ -1,12 +1,13 @@
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
 from scipy import special
 
-from mia.arrays import Floats, Ints, Mask
+from mia.arrays import Floats, Mask
 from mia.attacks.attacker import Attacker
 from mia.attacks.ratio import RatioAttack, Share, tuned_on_shadow
-from mia.attacks.signals import log_confidence
+from mia.attacks.signals import tempered_log_confidence
 from mia.lab.handles import signal_of
 from mia.lab.shadows import with_all_for_none
 from mia.settings import settings
@@ -30,8 +31,9 @@ class Base(RatioAttack):
     def score(self, attacker: Attacker) -> Floats:
         shadows, candidates = attacker.shadows(self.n_shadows), attacker.candidates
         views = [candidates.viewed(view) for view in self.views(candidates)]
-        target = np.stack([signal_of(attacker.target, view, self._signal) for view in views])
-        references = np.stack([shadows.signals(view, self._signal) for view in views], axis=1)
+        signal = partial(tempered_log_confidence, candidates.task, self.temperature)
+        target = np.stack([signal_of(attacker.target, view, signal) for view in views])
+        references = np.stack([shadows.signals(view, signal) for view in views], axis=1)
         if not self.offline:
             return base_score(target, references).mean(axis=0)
         seen = shadows.trained_on(candidates)
@@ -45,9 +47,6 @@ class Base(RatioAttack):
                 shadows, seen, lambda c, rows: offline(references[0], c, rows), _PUBLISHED_SCALE
             )
         return offline(target, scale)
-
-    def _signal(self, logits: Floats, labels: Ints) -> Floats:
-        return log_confidence(logits.astype(np.float64) / self.temperature, labels)
 
 
 def base_score(

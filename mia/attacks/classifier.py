@@ -1,3 +1,4 @@
+import dataclasses
 from dataclasses import field
 from typing import ClassVar, Literal
 
@@ -8,8 +9,8 @@ from mia.arrays import Floats, Ints
 from mia.attacks.attacker import Attacker
 from mia.attacks.base import DecidedScores
 from mia.attacks.imitation import MAX_UNSEEN, ImitationAttack
+from mia.attacks.needs import Needs
 from mia.attacks.regressors.membership import AttackNetwork
-from mia.attacks.signals import hinge, log_odds
 from mia.data.records import Records, membership_records
 from mia.errors import InputError
 from mia.lab.handles import LabModel, signal_of
@@ -17,6 +18,7 @@ from mia.models.boosting import CatBoost
 from mia.runtime.hardware import Hardware
 from mia.settings import Count, NonNegative, settings
 from mia.stats.calibration import count_above, count_at_least
+from mia.tasks.confidence import hinge, log_odds
 from mia.training.base import Learner
 
 _HIDDEN = {"large": (512, 256, 128), "medium": (128, 64), "small": (128,)}
@@ -51,6 +53,13 @@ class Classifier(ImitationAttack):
             raise InputError("attack.non_local goes with attack.network=large|medium|small.")
 
     @property
+    def needs(self) -> Needs:
+        return dataclasses.replace(
+            super().needs,
+            outputs="any" if self.network == "trees" and self.use_label is not False else "classes",
+        )
+
+    @property
     def learner(self) -> Learner:
         if self.network == "trees":
             return CatBoost(iterations=200, depth=4, learning_rate=0.08, hardware=self.hardware)
@@ -75,7 +84,8 @@ class Classifier(ImitationAttack):
         if self.network == "trees":
             # Each defense moves its answers to a boundary of its own. Measured from the model's
             # own non-members, a rule learnt on the shadows carries over to the target.
-            values, usual = (signal_of(model, each, self._features) for each in (records, unseen))
+            features = self._features if records.task.has_classes else records.task.summary
+            values, usual = (signal_of(model, each, features) for each in (records, unseen))
             return np.column_stack(list(map(_place_among, values.T, usual.T)))
         probabilities = model.probabilities(records)
         own = [probabilities[np.arange(len(records)), records.labels]] if self.use_label else []

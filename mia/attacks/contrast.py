@@ -2,10 +2,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from mia.arrays import Floats, Ints
+from mia.arrays import Floats
 from mia.attacks.attacker import Attacker
+from mia.attacks.base import NamedAttack
 from mia.attacks.regressors.combiner import fit_combiner
-from mia.attacks.signals import log_odds
 from mia.lab.handles import signal_of
 from mia.runtime.hardware import one_blas_thread
 from mia.settings import settings
@@ -14,19 +14,20 @@ _PRIOR_RECORDS = 10  # a class with few public records borrows from the others
 
 
 @settings
-class Contrast:
+class Contrast(NamedAttack):
     """From the target's answers alone, for when the records' features are not at hand."""
 
     name: ClassVar[str] = "contrast"
 
     def score(self, attacker: Attacker) -> Floats:
         parts, n = (attacker.candidates, attacker.public), len(attacker.candidates)
-        answers = np.concatenate([signal_of(attacker.target, part, _summary) for part in parts])
-        labels = np.concatenate([part.labels for part in parts])
+        task = attacker.public.task
+        answers = np.concatenate([signal_of(attacker.target, part, task.summary) for part in parts])
+        labels = task.strata(np.concatenate([part.labels for part in parts]))
         signal = answers[:, 0] - answers[n:, 0].mean()
 
         def class_mean(values: Floats) -> Floats:
-            sums = np.bincount(labels[n:], values[n:], len(attacker.public.classes))
+            sums = np.bincount(labels[n:], values[n:], labels.max() + 1)
             counts = np.bincount(labels[n:], minlength=len(sums))
             return ((sums + _PRIOR_RECORDS * values[n:].mean()) / (counts + _PRIOR_RECORDS))[labels]
 
@@ -45,13 +46,3 @@ def contrast(attacker: Attacker, evidence: Floats) -> Floats:
     n = len(attacker.candidates)
     is_candidate = np.arange(len(evidence)) < n
     return fit_combiner(evidence, is_candidate, attacker.seed, mixed=True)(evidence[:n])
-
-
-def _summary(logits: Floats, labels: Ints) -> Floats:
-    """The log-odds of the label and of the prediction, and the entropy."""
-    odds = log_odds(logits, labels)
-    gaps = logits - logits.max(axis=1, keepdims=True).astype(np.float64)
-    weights = np.exp(gaps)
-    total = weights.sum(axis=1)
-    entropy = np.log(total) - np.einsum("ij,ij->i", weights, gaps) / total
-    return np.column_stack([odds, log_odds(logits, logits.argmax(axis=1)), entropy])

@@ -1,16 +1,20 @@
+import dataclasses
+from functools import partial
 from typing import ClassVar, Literal
 
 import numpy as np
 from scipy import special
 
-from mia.arrays import Floats, Ints, Mask
+from mia.arrays import Floats, Labels, Mask
 from mia.attacks.attacker import Attacker
 from mia.attacks.base import DecidedScores
 from mia.attacks.imitation import ImitationAttack
+from mia.attacks.needs import Needs
 from mia.data.records import Records
 from mia.lab.handles import LabModel, signal_of
 from mia.settings import settings
 from mia.stats.calibration import count_at_least
+from mia.tasks.base import Task
 
 _FLOOR = 1e-30  # of a logarithm's argument, as in the authors' code
 
@@ -31,18 +35,25 @@ class Entropy(ImitationAttack):
 
     name: ClassVar[str] = "entropy"
 
+    @property
+    def needs(self) -> Needs:
+        return dataclasses.replace(super().needs, outputs="probabilities")
+
     def score(self, attacker: Attacker) -> DecidedScores:
         def observe(model: LabModel, records: Records, *_: Records) -> Floats:
-            return signal_of(model, records, self._certainty)
+            return signal_of(model, records, partial(self._certainty, records.task))
 
         values, labels, is_member = self.examples(attacker, observe)
         candidates = attacker.candidates
+        labels, own = map(candidates.task.strata, (labels, candidates.labels))
         thresholds = np.full(len(candidates.classes), _best_threshold(values, is_member))
         for label in np.intersect1d(labels[is_member], labels[~is_member]):
             thresholds[label] = _best_threshold(values[labels == label], is_member[labels == label])
-        return DecidedScores(observe(attacker.target, candidates) - thresholds[candidates.labels])
+        return DecidedScores(observe(attacker.target, candidates) - thresholds[own])
 
-    def _certainty(self, logits: Floats, labels: Ints) -> Floats:
+    def _certainty(self, task: Task, outputs: Floats, given: Labels) -> Floats:
+        """A multi-label model's metric is the sum of its labels'."""
+        logits, labels = task.choices(outputs, given)
         p = special.softmax(logits.astype(np.float64), axis=1)
         is_label = np.arange(p.shape[1]) == labels[:, None]
         doubt = p.sum(axis=1, where=~is_label)  # 1 - p_y, which would round to 0
@@ -51,7 +62,7 @@ class Entropy(ImitationAttack):
         elif self.metric == "modified":
             wrong = np.where(is_label, doubt[:, None], p)  # each class's distance from the truth
             doubt = -(wrong * np.log(np.where(is_label, p, 1 - p).clip(min=_FLOOR))).sum(axis=1)
-        return -np.log(doubt.clip(min=1e-300))
+        return -np.log(doubt.reshape(len(given), -1).sum(axis=1).clip(min=1e-300))
 
 
 def _best_threshold(values: Floats, is_member: Mask) -> float:

@@ -5,8 +5,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from mia.arrays import Floats, Ints, Mask
+from mia.arrays import Floats, Labels, Mask
 from mia.attacks.attacker import Attacker
+from mia.attacks.base import NamedAttack
+from mia.attacks.needs import Needs
 from mia.data.records import Records
 from mia.lab.handles import LabModel
 from mia.runtime.seeds import derive_rng
@@ -21,15 +23,19 @@ Observe = Callable[[LabModel, Records, Records], Floats]
 
 class Examples(NamedTuple):
     values: Floats
-    labels: Ints
+    labels: Labels
     is_member: Mask
 
 
 @settings
-class ImitationAttack:
+class ImitationAttack(NamedAttack):
     n_shadows: Count = 4
     # `pool`: those that all attacks share. `public`: each on half of the public records.
     shadows: Literal["pool", "public"] = "pool"
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(shadows=self.n_shadows, shared_pool=self.shadows == "pool")
 
     def examples(self, attacker: Attacker, observe: Observe) -> Examples:
         """Each shadow's answers on equally many of its members and non-members."""

@@ -8,9 +8,11 @@ from mia.arrays import Floats, Mask
 from mia.attacks.attacker import Attacker
 from mia.attacks.bayesian import base_score
 from mia.attacks.contrast import contrast
+from mia.attacks.needs import Needs
 from mia.attacks.regressors.combiner import fit_combiner
 from mia.attacks.surrogate import NeighbourAttack
-from mia.attacks.surrogate.neighbours import RESIDUAL, SIGNAL, Neighbours
+from mia.attacks.surrogate.evidence import Evidence, TargetEvidence
+from mia.attacks.surrogate.neighbours import Neighbours
 from mia.lab.shadows import with_all_for_none
 from mia.runtime.hardware import one_blas_thread
 from mia.settings import settings
@@ -36,22 +38,23 @@ class Learned(NeighbourAttack):
 
     name: ClassVar[str] = "learned"
 
-    def shadows_needed(self, group_size: int) -> int:
-        return group_size
+    @property
+    def needs(self) -> Needs:
+        return Needs(features=True, shadows=self.n_shadows, fewest_shadows=lambda group: group)
 
     def score(self, attacker: Attacker) -> Floats:
         shadows, n = attacker.shadows(self.n_shadows), len(attacker.candidates)
         parts = attacker.candidates, attacker.public
         seen = np.vstack([shadows.trained_on(part).T for part in parts])
         with one_blas_thread():
-            evidence, references = self.gather(
+            values, references = self.gather(
                 attacker,
                 [Neighbours.target_evidence, lambda shard: shard.shadow_evidence(shadows.models)],
             )
-            surrogate = contrast(attacker, evidence[:, ::-1])
-            width = references.shape[2]
-            trust = _match_scale(references, ~seen, evidence[n:, :width])
-            target, spread = evidence[:n, :width], evidence[:n, width]
+            evidence = TargetEvidence(values)
+            surrogate = contrast(attacker, evidence.plain_first)
+            trust = _match_scale(references, ~seen, evidence.like(references)[n:])
+            target, spread = evidence.like(references)[:n], evidence.log_spread(references)[:n]
             imitation = _imitate(
                 target, references[:n], seen[:n], spread, shadows.plan.group_size, attacker.seed
             )
@@ -85,13 +88,13 @@ def _compared(own: Floats, references: Floats, seen: Mask, spread: Floats) -> Fl
     sides = (with_all_for_none(side, axis=1)[:, :, None] for side in (seen, ~seen))
     inside, outside = (references.mean(axis=1, where=side) for side in sides)
     ratios = (own - (inside + outside) / 2) * (inside - outside)  # LiRA's, at equal variances
-    distances = own - outside, own - inside, ratios[:, [RESIDUAL, SIGNAL]]
+    distances = own - outside, own - inside, Evidence(ratios).excess_and_signal
     return np.column_stack([_base(own, references), own, *distances, spread])
 
 
 def _base(own: Floats, references: Floats) -> Floats:
     return base_score(
-        special.log_expit(own[:, SIGNAL]), special.log_expit(references[..., SIGNAL].T)
+        special.log_expit(Evidence(own).signal), special.log_expit(Evidence(references).signal.T)
     )
 
 
@@ -106,4 +109,4 @@ def _match_scale(references: Floats, unseen: Mask, public: Floats) -> float:
     ratios = (public.var(axis=0) + _TINY) / (variances + _TINY)
     references *= np.sqrt(ratios)
     references += public.mean(axis=0)
-    return float(np.minimum(ratios, 1 / ratios)[[RESIDUAL, SIGNAL]].min())
+    return float(Evidence(np.minimum(ratios, 1 / ratios)).excess_and_signal.min())

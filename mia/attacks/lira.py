@@ -4,6 +4,7 @@ import numpy as np
 
 from mia.arrays import Floats
 from mia.attacks.attacker import Attacker
+from mia.attacks.needs import Needs
 from mia.attacks.reference import ReferenceAttack, Side
 from mia.data.modalities.images import View
 from mia.lab.shadows import Shadows
@@ -22,8 +23,10 @@ class Lira(ReferenceAttack):
 
     name: ClassVar[str] = "lira"
 
-    def shadows_needed(self, group_size: int) -> int:
-        return group_size * (1 if self.variance == "pooled" else 2)
+    @property
+    def needs(self) -> Needs:
+        groups = 1 if self.variance == "pooled" else 2
+        return Needs(shadows=self.n_shadows, fewest_shadows=lambda group: groups * group)
 
     def score(self, attacker: Attacker) -> Floats:
         shadows, views = attacker.shadows(self.n_shadows), self.views(attacker.candidates)

@@ -5,10 +5,11 @@ import numpy as np
 from mia.arrays import Floats
 from mia.attacks.attacker import Attacker
 from mia.attacks.base import Assessment, ThresholdedScores
+from mia.attacks.needs import Needs
 from mia.attacks.reference import ReferenceAttack, Side
-from mia.attacks.signals import SignalName
 from mia.data.records import Records
 from mia.settings import settings
+from mia.tasks.base import SignalName
 from mia.training.families import normal_quantile
 
 
@@ -27,7 +28,11 @@ class OfflineLira(ReferenceAttack):
 
     name: ClassVar[str] = "lira_offline"
 
-    def shadows_needed(self, group_size: int) -> int:
+    @property
+    def needs(self) -> Needs:
+        return Needs(shadows=self.n_shadows, fewest_shadows=self._fewest_shadows)
+
+    def _fewest_shadows(self, group_size: int) -> int:
         if self.variance == "pooled":
             return 2
         return 4 if group_size == 2 else 3  # for two OUT shadows per record

@@ -5,10 +5,10 @@ import numpy as np
 from mia.attacks.attacker import Attacker
 from mia.attacks.base import Assessment, ThresholdedScores
 from mia.attacks.queries import QueryingAttack
-from mia.attacks.signals import SignalName
 from mia.data.records import Records
 from mia.settings import settings
 from mia.stats.calibration import upper_quantile
+from mia.tasks.base import SignalName
 
 
 @settings

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from mia.attacks.base import NamedAttack
 from mia.data.modalities.images import VIEWS, View
 from mia.data.records import Records
 from mia.errors import InputError
@@ -14,7 +15,7 @@ Queries = Annotated[int, Field(ge=1, le=len(VIEWS))] | None
 
 
 @settings
-class QueryingAttack:
+class QueryingAttack(NamedAttack):
     queries: Queries = 1
 
     def views(self, records: Records) -> tuple[View, ...]:

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from mia.arrays import Floats, Mask
+from mia.attacks.needs import Needs
 from mia.attacks.queries import Queries, QueryingAttack
 from mia.lab.shadows import Shadows
 from mia.settings import Positive, settings
@@ -24,8 +25,13 @@ class RatioAttack(QueryingAttack):
     temperature: Positive = 1.0
     queries: Queries = None
 
-    def shadows_needed(self, group_size: int) -> int:
-        return 2 if self.offline else group_size
+    @property
+    def needs(self) -> Needs:
+        return Needs(
+            outputs="any" if self.temperature == 1 else "probabilities",
+            shadows=self.n_shadows,
+            fewest_shadows=lambda group: 2 if self.offline else group,
+        )
 
 
 def tuned_on_shadow(

@@ -9,11 +9,11 @@ from pydantic import Field
 
 from mia.arrays import Floats, Mask
 from mia.attacks.queries import Queries, QueryingAttack
-from mia.attacks.signals import SIGNALS, SignalName
 from mia.data.modalities.images import View
 from mia.data.records import Records
 from mia.lab.shadows import Shadows, with_all_for_none
 from mia.settings import settings
+from mia.tasks.base import SignalName
 
 _MIN_STD = 1e-6  # keeps scores finite when the shadows agree
 
@@ -63,7 +63,8 @@ class ReferenceAttack(QueryingAttack):
         self, shadows: Shadows, records: Records, views: Sequence[View], *seen: bool
     ) -> list[Side]:
         """For each value of `seen`, the side of the shadows that saw the record, or did not."""
-        each = (shadows.signals(records.viewed(view), SIGNALS[self.signal]) for view in views)
+        signal = records.task.signal_named(self.signal)
+        each = (shadows.signals(records.viewed(view), signal) for view in views)
         signals = sum(each, start=np.zeros(())) / len(views)
         trained_on = shadows.trained_on(records)
         return [Side.of(signals, trained_on == side, self.centre) for side in seen]

@@ -3,15 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
+import numpy as np
+import pandas as pd
+
 from mia.arrays import Floats
 from mia.attacks.attacker import Attacker
 from mia.attacks.base import Assessment, ThresholdedScores
+from mia.attacks.needs import Needs
 from mia.attacks.queries import QueryingAttack
 from mia.attacks.regressors.boosting import CatBoostRegressor
-from mia.attacks.signals import SignalName
 from mia.data.records import Records
 from mia.errors import InputError
 from mia.settings import Fraction, Natural, settings
+from mia.tasks.base import SignalName
 from mia.training.base import Checkable, Tunable
 from mia.training.families import Family
 from mia.training.regression import FittedRegressor, OnFeatures, Regressor, SignalData
@@ -35,6 +39,10 @@ class RegressionAttack(QueryingAttack, ABC):
         if self.search_trials and not isinstance(searched, Tunable):
             raise InputError("This regressor has no `suggest` method. Set attack.search_trials=0.")
 
+    @property
+    def needs(self) -> Needs:
+        return Needs(features=True, searches=self.search_trials > 0)
+
     def check(self, records: Records) -> None:
         super().check(records)
         if isinstance(self.regressor, Checkable):
@@ -54,18 +62,31 @@ class RegressionAttack(QueryingAttack, ABC):
         n_validation = min(max(round(self.validation * len(public)), 1), len(public) - 2)
         train, validation = slice(n_validation, None), slice(n_validation)
         data = SignalData(
-            public.take(train),
+            self._inputs(public.take(train)),
             signal[train],
-            public.take(validation),
+            self._inputs(public.take(validation)),
             signal[validation],
             self.family,
-            self.use_label,
+            self.use_label and public.task.has_classes,
         )
         predict = self.predictor(attacker.regress(self.regressor, data, self.search_trials), data)
 
         def assess(records: Records) -> Assessment:
-            signal, outputs = attacker.signal(records, self.signal, views), predict(records)
+            signal, outputs = (
+                attacker.signal(records, self.signal, views),
+                predict(self._inputs(records)),
+            )
             thresholds = self.family.thresholds(outputs, attacker.fpr)
             return Assessment(self.family.z_scores(outputs, signal), signal, thresholds)
 
         return ThresholdedScores.of(attacker, assess)
+
+    def _inputs(self, records: Records) -> Records:
+        """Regressors take a class as the label. Other tasks' labels become columns of a table."""
+        if records.task.has_classes:
+            return records
+        features = records.features
+        if self.use_label and records.modality.has_columns:
+            labels = pd.DataFrame(records.task.targets(records.labels, len(records.classes)))
+            features = pd.concat([pd.DataFrame(features), labels], axis=1, ignore_index=True)
+        return Records(features, np.zeros(len(records), np.int64), records.ids, ("any",))

@@ -1,16 +1,20 @@
+import dataclasses
+from functools import partial
 from typing import Annotated, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from mia.arrays import Floats, Ints, Mask
+from mia.arrays import Floats, Labels, Mask
 from mia.attacks.attacker import Attacker
+from mia.attacks.needs import Needs
 from mia.attacks.ratio import RatioAttack, Share, tuned_on_shadow
-from mia.attacks.signals import log_confidence
+from mia.attacks.signals import tempered_log_confidence
 from mia.data.records import Records
 from mia.lab.handles import signal_of
 from mia.lab.shadows import Shadows, with_all_for_none
 from mia.settings import Positive, settings
+from mia.tasks.base import Task
 
 _PUBLISHED_A = 0.3
 _MARGIN = 0.6
@@ -41,6 +45,13 @@ class Rmia(RatioAttack):
 
     name: ClassVar[str] = "rmia"
 
+    @property
+    def needs(self) -> Needs:
+        usual = super().needs
+        return (
+            usual if self.confidence == "softmax" else dataclasses.replace(usual, outputs="classes")
+        )
+
     def score(self, attacker: Attacker) -> Floats:
         shadows, public = attacker.shadows(self.n_shadows), attacker.public
         if len(self.views(public)) > 1:  # a vote costs candidates times population
@@ -58,16 +69,19 @@ class Rmia(RatioAttack):
 
     def _query(self, attacker: Attacker, shadows: Shadows, records: Records) -> _Confidences:
         views = [records.viewed(view) for view in self.views(records)]
+        confidence = partial(self._confidence, records.task)
         return _Confidences(
-            np.stack([signal_of(attacker.target, view, self._confidence) for view in views]),
-            np.stack([shadows.signals(view, self._confidence) for view in views], axis=1),
+            np.stack([signal_of(attacker.target, view, confidence) for view in views]),
+            np.stack([shadows.signals(view, confidence) for view in views], axis=1),
             shadows.trained_on(records),
         )
 
-    def _confidence(self, logits: Floats, labels: Ints) -> Floats:
-        scaled, rows = logits.astype(np.float64) / self.temperature, np.arange(len(labels))
+    def _confidence(self, task: Task, outputs: Floats, labels: Labels) -> Floats:
         if self.confidence == "softmax":
-            return np.exp(log_confidence(scaled, labels)).clip(min=_FLOOR)
+            return np.exp(tempered_log_confidence(task, self.temperature, outputs, labels)).clip(
+                min=_FLOOR
+            )
+        scaled, rows = outputs.astype(np.float64) / self.temperature, np.arange(len(labels))
         # The authors' logits add up to about 0. Far below that, the series turns negative.
         scaled -= scaled.mean(axis=1, keepdims=True)
         scaled[rows, labels] -= _MARGIN

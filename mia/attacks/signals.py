@@ -1,27 +1,17 @@
-"""How confident a model is of a record's label, from its logits, in float64."""
+"""Signals for attacks: functions from outputs and labels to one value a record, in float64.
 
-from collections.abc import Callable
-from typing import Literal
+`hinge`, `log_odds`, `log_confidence` and `is_correct` are for classifiers with one class a record.
+`records.task.signal` serves any task.
+"""
 
 import numpy as np
 from scipy import special
 
-from mia.arrays import Floats, Ints, Mask
+from mia.arrays import Floats, Ints, Labels
+from mia.tasks.base import Task
+from mia.tasks.confidence import hinge, is_correct, log_odds
 
-SignalName = Literal["hinge", "log_odds"]
-
-
-def hinge(logits: Floats, labels: Ints) -> Floats:
-    """z_y - max_{j != y} z_j."""
-    own, others = _own_and_others(logits, labels)
-    return own - others.max(axis=1)
-
-
-def log_odds(logits: Floats, labels: Ints) -> Floats:
-    """log p_y - log(1 - p_y), without forming 1 - p_y, which rounds to 0 when it matters."""
-    own, others = _own_and_others(logits, labels)
-    top = others.max(axis=1)  # by hand, as SciPy's logsumexp takes three times as long
-    return own - top - np.log(np.exp(others - top[:, None]).sum(axis=1))
+__all__ = ["hinge", "is_correct", "log_confidence", "log_odds", "tempered_log_confidence"]
 
 
 def log_confidence(logits: Floats, labels: Ints) -> Floats:
@@ -29,16 +19,8 @@ def log_confidence(logits: Floats, labels: Ints) -> Floats:
     return special.log_expit(log_odds(logits, labels))
 
 
-def is_correct(logits: Floats, labels: Ints) -> Mask:
-    return logits.argmax(axis=1) == labels
-
-
-SIGNALS: dict[SignalName, Callable[[Floats, Ints], Floats]] = {"hinge": hinge, "log_odds": log_odds}
-
-
-def _own_and_others(logits: Floats, labels: Ints) -> tuple[Floats, Floats]:
-    others = np.array(logits, dtype=np.float64)
-    rows = np.arange(len(labels))
-    own = others[rows, labels]
-    others[rows, labels] = -np.inf
-    return own, others
+def tempered_log_confidence(
+    task: Task, temperature: float, outputs: Floats, labels: Labels
+) -> Floats:
+    """The logarithm of the confidence whose log-odds are the task's signal."""
+    return special.log_expit(task.signal(outputs.astype(np.float64) / temperature, labels))

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from mia.adapters.predictions import Predictions
+from mia.adapters.base import adapter_of
 from mia.adapters.scikit_learn.refitting import Cloning
-from mia.adapters.scikit_learn.training_size import trace_of_size
 from mia.arrays import Floats, Ints
 from mia.audits.subject import Source, Subject
 from mia.data.records import Records
 from mia.errors import InputError, first_line
 from mia.runtime import progress
 from mia.runtime.processes import with_helpers
+from mia.tasks.base import Predictions
 
 
 class RefitError(InputError):
@@ -36,7 +36,7 @@ class Answered:
     model: Any = None
     size: float | None = None  # the model's own trace of its number of training records
 
-    def logits(self, records: Records) -> Floats:
+    def outputs(self, records: Records) -> Floats:
         rows, source = self.rows[records.ids], self.subject.source
         stored = self.subject.records.take(rows).features
         if records.modality.are_equal(records.features, stored):
@@ -47,7 +47,7 @@ class Answered:
                 "on tables, answer only for the records as they are."
             )
         altered = source.inputs.altered(rows, stored, records.features)
-        return self.subject.on_classes(source.answers(self.model, altered))
+        return self.subject.aligned(source.predictions(self.model, altered))
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,21 +86,23 @@ class Refit:
     def _rows_of(self, records: Records) -> tuple[Ints, Ints]:
         """Those of the inputs and those of the labels, so that a shadow has the target's classes.
 
-        Boosters fail without a class, and a function's columns would slip. Such a class gets one
-        made-up record, with the features of one of the shadow's own.
+        A class that it lacks gets one made-up record, with the features of one of its own.
         """
-        labels, n_known = self.subject.records.labels, self.subject.n_known_classes
-        rows = self.rows[records.ids[records.labels < n_known]]
-        classes, examples = np.unique(labels, return_index=True)
-        lacking = examples[(classes < n_known) & ~np.isin(classes, records.labels)]
+        everyone, is_known = self.subject.records, self.subject.has_known_label
+        rows = self.rows[records.ids]
+        rows = rows[is_known[rows]]
+        lacking = everyone.task.lacking(everyone.labels, everyone.labels[rows])
+        lacking = lacking[is_known[lacking]]
         return np.r_[rows, np.resize(rows, len(lacking))], np.r_[rows, lacking]
 
-    def _answered(self, answers: Predictions, model: Any, size: float | None) -> Answered:
-        logits = self.subject.on_classes(answers)
+    def _answered(self, predictions: Predictions, model: Any, size: float | None) -> Answered:
+        outputs = self.subject.aligned(predictions)
+        if outputs.shape != self.subject.outputs.shape:
+            raise InputError("it gave a model with another number of outputs")
         # A model with one answer to all may honestly come out the same again.
-        if np.array_equal(logits, self.subject.logits) and np.ptp(logits, axis=0).any():
+        if np.array_equal(outputs, self.subject.outputs) and np.ptp(outputs, axis=0).any():
             raise InputError("it gave the audited model again")
-        return Answered(self.subject, self.rows, logits, model, size)
+        return Answered(self.subject, self.rows, outputs, model, size)
 
 
 def _refitted(
@@ -114,4 +116,4 @@ def _refitted(
     if model is None:
         raise InputError("`train` returned nothing")
     kept = model if source.inputs.is_images else None
-    return source.answers(model, source.inputs), kept, trace_of_size(model)
+    return source.predictions(model, source.inputs), kept, adapter_of(model).training_size()

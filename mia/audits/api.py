@@ -1,4 +1,4 @@
-"""`mia.audit` and `mia.infer`."""
+"""`mia.audit`, `mia.infer` and `mia.audit_scores`."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -6,20 +6,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mia.adapters.base import adapter_of
 from mia.adapters.frames import Frame
 from mia.adapters.inputs import Inputs, comes_from
-from mia.adapters.model_files import input_names
-from mia.adapters.predictions import answers_of
-from mia.adapters.scikit_learn.refitting import trainer_of
+from mia.adapters.predictions import predictions_of
 from mia.audits.audit import Audit
 from mia.audits.copies import without_copies
 from mia.audits.subject import Source, Subject
 from mia.data.groups import groups_of
 from mia.data.io.columns import find_columns
+from mia.data.modalities.base import Features
 from mia.errors import InputError
 from mia.report.results import Results
-from mia.tasks.labels import names_of
-from mia.tasks.logits import OutputKind
+from mia.tasks.base import OutputKind, Task
+from mia.tasks.choosing import task_named
+from mia.tasks.scores import Scores
 
 Groups = Sequence[str] | Mapping[str, tuple[Any, Any]]
 
@@ -44,8 +45,9 @@ def audit(
     person: str | tuple[Any, Any] | None = None,
     classes: Sequence[Any] | None = None,
     outputs: OutputKind = "auto",
+    task: str | Task | None = None,
 ) -> Results:
-    """Measure how much a trained classifier reveals about who was in its training data.
+    """Measure how much a trained model reveals about who was in its training data.
 
     Args:
         model: A fitted estimator, a torch module, or a function from a batch to its outputs.
@@ -68,6 +70,20 @@ def audit(
             rows. People are then attacked and counted, not rows.
         classes: The label of each output column, if the model does not know them.
         outputs: Whether a function or module gives "probabilities" or "logits".
+        task: "classification", "regression" or "multilabel". By default it is told from the
+            model, the labels and the outputs.
+
+    Returns:
+        The figures, the verdict and each record's score. `save(folder)` writes the report.
+
+    Example:
+        >>> import mia
+        >>> from sklearn import datasets, neighbors
+        >>> X, y = datasets.make_regression(600, 5, noise=20, random_state=0)
+        >>> model = neighbors.KNeighborsRegressor(2).fit(X[:300], y[:300])
+        >>> results = mia.audit(model, (X[:300], y[:300]), (X[300:], y[300:]), n_shadows=0)
+        >>> results.summary["task"], results.summary["verdict"]["outcome"]
+        ('regression', 'leaks')
     """
     options = Audit.checked(
         attacks=attacks,
@@ -79,7 +95,7 @@ def audit(
         allow_weak=allow_weak,
     )
     sides = {"members": members, "nonmembers": nonmembers}
-    return options.run(_subject(model, sides, classes, outputs, train, groups, ids, person))
+    return options.run(_subject(model, sides, classes, outputs, task, train, groups, ids, person))
 
 
 def infer(
@@ -92,16 +108,80 @@ def infer(
     seed: int = 0,
     classes: Sequence[Any] | None = None,
     outputs: OutputKind = "auto",
+    task: str | Task | None = None,
 ) -> pd.DataFrame:
     """Decide for each of `records` whether the model was trained on it.
 
-    The arguments are as for `audit`. The result has one row per record, in their order, with
-    `score`, `p_value` and the decision `member`, which is wrong for a share `fpr` of non-members.
+    Args:
+        model: As for `audit`, and so are `seed`, `classes`, `outputs` and `task`.
+        records: Those of unknown membership: `(X, y)`, `X` alone, or a torch dataset.
+        nonmembers: Records from the same population that are known to have had no part in training.
+        attack: A name or an attack object. By default, the strongest without shadows.
+        fpr: The share of non-members that may be flagged.
+
+    Returns:
+        One row for each record, in their order, with `score`, `p_value` and the decision `member`.
+
+    Example:
+        >>> import mia
+        >>> from sklearn import datasets, tree
+        >>> X, y = datasets.make_regression(400, 5, noise=20, random_state=0)
+        >>> model = tree.DecisionTreeRegressor().fit(X[:100], y[:100])
+        >>> table = mia.infer(model, (X[:3], y[:3]), (X[100:], y[100:]), attack="marginal")
+        >>> table["member"].tolist()
+        [True, True, True]
     """
     options = Audit.checked(attacks=attack and [attack], fpr=fpr, seed=seed)
     return options.infer(
-        _subject(model, {"records": records, "nonmembers": nonmembers}, classes, outputs)
+        _subject(model, {"records": records, "nonmembers": nonmembers}, classes, outputs, task)
     )
+
+
+def audit_scores(
+    members: Any,
+    nonmembers: Any,
+    *,
+    lower_is_member: bool = False,
+    fpr: float | Sequence[float] = Audit.fpr,
+    seed: int = 0,
+    max_tpr: float | None = None,
+    allow_weak: bool = False,
+    groups: Mapping[str, tuple[Any, Any]] | None = None,
+    ids: tuple[Any, Any] | None = None,
+    person: tuple[Any, Any] | None = None,
+) -> Results:
+    """Calibrate a membership score of your own, for a model of any kind, and report on it.
+
+    Args:
+        members: One score for each training record. Higher means member.
+        nonmembers: The same score for records that had no part in training, or in making the score.
+        lower_is_member: For a loss, a distance, or any score that is lower for members.
+        fpr: As for `audit`, and so are the other options. One score is never a full-strength audit,
+            so `max_tpr` can pass a model only with `allow_weak`.
+
+    Returns:
+        The figures, the verdict and each record's p-value. `save(folder)` writes the report.
+
+    Example:
+        >>> import mia
+        >>> rng = np.random.default_rng(0)
+        >>> losses = rng.exponential(0.1, 1000), rng.exponential(1, 1000)
+        >>> mia.audit_scores(*losses, lower_is_member=True).summary["verdict"]["outcome"]
+        'leaks'
+    """
+    options = Audit.checked(fpr=fpr, seed=seed, max_tpr=max_tpr, allow_weak=allow_weak)
+    sides = {"members": (_scores(members), None), "nonmembers": (_scores(nonmembers), None)}
+    task = Scores(lower_is_member)
+    return options.run(_subject(None, sides, None, "auto", task, None, groups, ids, person))
+
+
+def _scores(given: Any) -> Any:
+    """A series keeps its index, which may name the records."""
+    if isinstance(given, pd.Series):
+        return given.to_frame("score")
+    if comes_from(given, "torch"):
+        return given.detach().cpu().double().numpy()
+    return given if isinstance(given, pd.DataFrame) else np.asarray(given)
 
 
 def _subject(
@@ -109,6 +189,7 @@ def _subject(
     sides: dict[str, Any],
     classes: Sequence[Any] | None,
     kind: OutputKind,
+    task: str | Task | None = None,
     train: Callable[[Any, Any], Any] | None = None,
     groups: Groups | None = None,
     ids: tuple[Any, Any] | None = None,
@@ -141,27 +222,38 @@ def _subject(
     if isinstance(person, str | int):
         [(name, persons)] = _columns(inputs, [str(person)], f"person={_PAIR}").items()
         for_attacks = inputs.without(name)
-        if not _takes_column(model, name, inputs.width):
+        if model is None or not _takes_column(model, name, inputs.width):
             inputs = for_attacks
     elif person is not None:
         persons = column("person", person)
     names = persons if ids is None else column("ids", ids)
     names = _own_ids(inputs, sides.values()) if names is None else names
-    model = np.asarray if model is None else model
-
-    is_member, label_values = np.repeat([True, False], sizes), labels and labels.values
-    answers = answers_of(model, inputs, kind, names_of(label_values), is_member)
-    if classes is not None:
-        answers = answers.named(classes)
-    trainer = (
-        (lambda features, labels, seed: train(features, labels)) if train else trainer_of(model)
+    is_member, values = np.repeat([True, False], sizes), labels and labels.values
+    predictions = predictions_of(
+        np.asarray if model is None else model,
+        inputs,
+        kind,
+        labels=values,
+        task=None if task is None else task_named(task),
+        is_member=is_member,
+        may_vary=model is not None,
     )
+    features: Features = np.zeros((len(inputs), 0), np.float32)
+    source = None
+    if model is not None:
+        trainer = (
+            (lambda batch, labels, seed: train(batch, labels))
+            if train
+            else adapter_of(model).trainer()
+        )
+        features, source = for_attacks.features(), Source(model, inputs, kind, trainer, labels)
     subject = Subject.of(
-        for_attacks.features(),
-        label_values,
-        answers,
+        features,
+        values,
+        predictions,
         is_member,
-        source=Source(model, inputs, kind, trainer, labels),
+        classes=classes,
+        source=source,
         ids=None if names is None else names.astype("str"),
         groups=None if frame is None or frame.empty else groups_of(frame),
         person=persons,
@@ -183,9 +275,9 @@ def _columns(inputs: Inputs, names: Sequence[str], instead: str) -> pd.DataFrame
 
 def _takes_column(model: Any, name: str, width: int) -> bool:
     """A model that does not say what it takes gets the table as it was given."""
-    if names := input_names(model):
+    if names := (adapter := adapter_of(model)).input_names():
         return str(name) in names
-    return getattr(model, "n_features_in_", width) != width - 1
+    return adapter.input_width() != width - 1
 
 
 def _pair(name: str, given: Any) -> tuple[Inputs, Inputs | None]:

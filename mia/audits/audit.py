@@ -8,19 +8,18 @@ import pandas as pd
 from pydantic import ValidationError
 
 from mia.analysis import gate, verdict
-from mia.analysis.findings import Finding
+from mia.analysis.summary import Finding
 from mia.analysis.words import percent
 from mia.attacks.base import Attack
 from mia.attacks.marginal import Marginal
-from mia.attacks.regression import RegressionAttack
-from mia.attacks.surrogate import NeighbourAttack
+from mia.attacks.needs import SHADOWS_NEED, Means
 from mia.audits import budget, checks, choice, strength
 from mia.audits.answering import Answered, Refit, RefitError
 from mia.audits.subject import Subject
 from mia.data.blinding import N_FOLDS
 from mia.data.split import MIN_RECORDS_PER_ROLE, Split
 from mia.engine.adversary import ThreatModel
-from mia.engine.pipeline import Pipeline, name_of
+from mia.engine.pipeline import Pipeline
 from mia.errors import InputError
 from mia.lab.handles import MemoryModel
 from mia.lab.lab import Lab
@@ -30,8 +29,16 @@ from mia.runtime import progress
 from mia.runtime.scratch import scratch_folder
 from mia.settings import Levels, Natural, Positive, Several, describe, settings
 from mia.stats.calibration import records_needed
+from mia.tasks.scores import Scores
 
-_NOTES_ON_DECISIONS = ("shift", "wrong_classes", "no_labels", "no_features", "varying_answers")
+_NOTES_ON_DECISIONS = (
+    "shift",
+    "wrong_classes",
+    "no_labels",
+    "no_features",
+    "varying_answers",
+    "rounded",
+)
 
 
 @settings
@@ -56,12 +63,14 @@ class Audit:
             raise InputError(f"{name}={problem['input']} is not possible: {reason}.") from error
         if audit.max_tpr is not None:
             gate.check_limit(audit.max_tpr, audit.fpr[0])
-        choice.named(audit.attacks or (), audit.n_shadows)
+        choice.chosen(audit.attacks or (), audit.n_shadows)
         return audit
 
     def run(self, subject: Subject) -> Results:
         _check_sizes(subject, MIN_RECORDS_PER_ROLE)
         subject.check_labels(of_members=True)
+        if not (task := subject.records.task).has_classes:
+            progress.say(f"The task is {task.name}.")
         results = self._results(subject, knows_members=True)
         if self.max_tpr is not None:
             results.summary["gate"] = gate.gate(results.summary, self.max_tpr, self.allow_weak)
@@ -107,17 +116,14 @@ class Audit:
             pipeline = Pipeline(lab, split, self.fpr, self.seed, subject.groups, subject.has_labels)
             ids, source = pipeline.blinded.record_ids, subject.source
             refit = Refit(subject, ids) if source and source.train and source.labels else None
-            if self.attacks:
-                attacks = choice.named(self.attacks, self.n_shadows)
-            else:
-                attacks = [choice.without_shadows(members, len(members), len(nonmembers))]
-                if knows_members:
-                    attacks = [*dict.fromkeys([Marginal(), *attacks])]
-                    attacks += self._shadow_attacks(lab, pipeline, refit, noticed)
-            for attack in attacks:
-                _check_attack(attack, subject, refit)
-            pipeline.check(attacks)
-            model = Answered(subject, ids, subject.logits, source and source.model)
+            means = Means(members.task, members.has_features, source is not None, refit is not None)
+            usual = [choice.without_shadows(means, len(members), len(nonmembers))]
+            usual = [*dict.fromkeys([Marginal(), *usual])] if knows_members else usual
+            attacks, is_complete = self._attacks(usual)
+            if knows_members and not self.attacks:
+                attacks += self._shadow_attacks(lab, pipeline, means, refit, noticed)
+            pipeline.check(attacks, means)
+            model = Answered(subject, ids, subject.outputs, source and source.model)
             threat = ThreatModel(shadow=lambda _: refit or _no_shadows(), shadows_match=True)
             if knows_members:
                 shadows = pipeline.prepare_shadows(attacks, threat)
@@ -130,12 +136,23 @@ class Audit:
         summary = results.summary
         summary["config"] = describe(self) | {"attacks": describe(attacks)}
         summary["attacker"] = strength.attacker_of(
-            attacks, summary["findings"], bool(self.attacks), pipeline.plan
+            attacks, summary["findings"], is_complete, pipeline.plan
         )
         summary["verdict"] = verdict.verdict_of(summary)
         if subject.ids is not None:
             results.scores["id"] = subject.ids.array[results.scores["record"].to_numpy()]
         return results
+
+    def _attacks(self, usual: list[Attack]) -> tuple[list[Attack], bool]:
+        """With whether they leave out none that mia would choose."""
+        if not self.attacks:
+            return usual, True
+        attacks = choice.chosen(self.attacks, self.n_shadows)
+        if not any(map(strength.is_strongest, attacks)):
+            return attacks, False
+        # On some models the attacks without shadows find more, so no gate passes without them.
+        missing = [attack for attack in usual if attack not in attacks]
+        return (attacks, not missing) if self.max_tpr is None else (missing + attacks, True)
 
     def _one_refit(self, lab: Lab, pipeline: Pipeline, refit: Refit | None) -> Shadows | None:
         if refit and self.n_shadows != 0:
@@ -144,12 +161,18 @@ class Audit:
         return None
 
     def _shadow_attacks(
-        self, lab: Lab, pipeline: Pipeline, refit: Refit | None, noticed: list[Finding]
+        self,
+        lab: Lab,
+        pipeline: Pipeline,
+        means: Means,
+        refit: Refit | None,
+        noticed: list[Finding],
     ) -> list[Attack]:
         plan, count = pipeline.plan, self.n_shadows
         if count:
-            pipeline.check([attack := choice.with_shadows(plan, max(count, 2))])
-            return [attack] if refit else _no_shadows()
+            return [choice.with_shadows(means, plan, max(count, 2))]
+        if isinstance(means.task, Scores):
+            return []
         if count == 0:
             reason = "n_shadows is 0. Leave it out, or raise it"
         elif not refit:
@@ -159,7 +182,7 @@ class Audit:
                 count, reason = budget.affordable_shadows(lab, refit, plan, self.time_budget)
                 if count:
                     train_shadows(lab, refit, plan, count)
-                    return [choice.with_shadows(plan, count)]
+                    return [choice.with_shadows(means, plan, count)]
             except RefitError as error:
                 reason = f"{error.reason}. {error.remedy}"
         message = f"No shadow models were used, as {reason}."
@@ -168,20 +191,8 @@ class Audit:
 
 
 def _no_shadows() -> NoReturn:
-    raise InputError(
-        "Shadows need labels, and a model that can be cloned and refitted or a `train` function. "
-        "Give those, or choose attacks without shadows, such as surrogate."
-    )
-
-
-def _check_attack(attack: Attack, subject: Subject, refit: Refit | None) -> None:
-    if getattr(attack, "n_shadows", 0) and not refit:
-        _no_shadows()
-    if isinstance(attack, NeighbourAttack | RegressionAttack) and not subject.records.has_features:
-        raise InputError(
-            f"The attack '{name_of(attack)}' needs the records' features. Give them, or choose "
-            "contrast."
-        )
+    """For an attack that did not declare its shadows."""
+    raise InputError(f"{SHADOWS_NEED}.")
 
 
 def _check_sizes(subject: Subject, min_members: int) -> None:

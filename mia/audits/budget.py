@@ -5,13 +5,14 @@ import time
 
 import numpy as np
 
-from mia.analysis.findings import Finding
+from mia.analysis.summary import Finding
 from mia.arrays import Ints
-from mia.attacks.surrogate.neighbours import MAX_TREE_CLASSES
+from mia.attacks.surrogate.neighbours import MAX_TREE_OUTPUTS
 from mia.audits.subject import Subject
 from mia.lab.lab import Lab
 from mia.lab.shadows import MAX_GROUP, ShadowPlan, train_shadows
 from mia.runtime.seeds import derive_rng
+from mia.tasks.scores import Scores
 from mia.training.base import Learner
 
 MAX_SHADOWS = 16  # or two groups of them, if those are more
@@ -25,15 +26,16 @@ _ROWS_FOR_WIDTH = 2000
 def affordable_rows(subject: Subject, time_budget: float, seed: int) -> tuple[Ints, list[Finding]]:
     """Fewer people, rather than a weaker attack, where the surrogate would take too long."""
     records, people = subject.records, subject.records.people
-    if not records.has_features:
+    if not records.has_features or isinstance(records.task, Scores):
         return records.ids, []
     seconds = _SECONDS
     if records.modality.has_columns:
         step = max(len(records) // _ROWS_FOR_WIDTH, 1)
         width = records.modality.embedded_width(records.take(slice(None, None, step)).features)
         seconds += _SECONDS_PER_FURTHER_COLUMN * max(width - _USUAL_COLUMNS, 0)
-        if len(records.classes) <= MAX_TREE_CLASSES:
-            seconds *= 1 + _PER_FURTHER_CLASS * (len(records.classes) - 2)
+        if len(records.classes) <= MAX_TREE_OUTPUTS:
+            n_fitted = len(records.classes) - records.task.has_classes
+            seconds *= 1 + _PER_FURTHER_CLASS * (n_fitted - 1)
     share = max(time_budget / 2, _MIN_SAMPLE * _SECONDS) / (seconds * len(records))
     size = max(round(share * len(people)), min(len(people), _MIN_SAMPLE // 10))
     if size >= len(people):

@@ -5,9 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from mia.analysis.findings import Finding
 from mia.analysis.shift import CLUSTERED
-from mia.attacks.signals import log_odds
+from mia.analysis.summary import Finding
 from mia.audits.fidelity import trained_on_more, unlike_the_target
 from mia.audits.misreading import misread, misspelt
 from mia.audits.subject import Subject
@@ -44,8 +43,9 @@ def clustered_rows(subject: Subject) -> list[Finding]:
     records, rows = subject.records, np.flatnonzero(~subject.is_member)[:_MAX_RECORDS]
     if records.person is not None or len(rows) < 4 * _FAR_ROWS:
         return []
-    logits, labels = subject.logits[rows], records.labels[rows]
-    columns = log_odds(logits, labels), special.softmax(logits, axis=1)[:, -1], labels
+    outputs, labels = subject.outputs[rows], records.labels[rows]
+    last = special.softmax(outputs, axis=1) if records.task.has_classes else outputs
+    columns = records.task.signal(outputs, labels), last[:, -1], labels.reshape(len(rows), -1)[:, 0]
     # In both halves, as one block of a rare class is no sign of people.
     if any(all(map(_comes_in_runs, np.array_split(column, 2))) for column in columns):
         return [{"kind": "clustered", "message": CLUSTERED}]

@@ -11,10 +11,11 @@ import pandas as pd
 from scipy import special
 
 from mia.adapters.inputs import Inputs
-from mia.arrays import Floats, Ints
-from mia.attacks.signals import hinge, is_correct
+from mia.arrays import Floats, Ints, Labels
 from mia.audits.subject import Source, Subject
 from mia.runtime import progress
+from mia.tasks.base import Task
+from mia.tasks.confidence import hinge, is_correct
 
 _ROWS_COMPARED, _ROWS_ASKED, _CLASSES_COMPARED = 2000, 500, 20
 _SAME_ORDER = 0.995  # Spearman's correlation; a rounded copy still reaches it
@@ -28,12 +29,12 @@ def without_copies(subject: Subject) -> Subject:
     if not records.has_features or not records.modality.has_columns:
         return subject
     rows = np.arange(0, len(records), max(len(records) // _ROWS_COMPARED, 1))
-    table, logits = pd.DataFrame(records.take(rows).features), subject.logits[rows]
-    if source and not source.train and _hands_through(table, logits):
+    table, logits = pd.DataFrame(records.take(rows).features), subject.outputs[rows]
+    if source and not source.train and records.task.has_classes and _hands_through(table, logits):
         source = None
     if source and not isinstance(source.inputs.values, pd.DataFrame):
         return subject
-    copies = _copies(table, logits, records.labels[rows])
+    copies = _copies(table, records.task, logits, records.labels[rows])
     if source:
         copies = [name for name in copies if _is_ignored(source, name, rows[:_ROWS_ASKED])]
     if not copies:
@@ -53,7 +54,7 @@ def _is_ignored(source: Source, name: object, rows: Ints) -> bool:
         return False
     altered = frame.assign(**{str(name): frame[name].array[::-1]})
     before, after = (
-        source.answers(source.model, Inputs(each, source.inputs.restore)).logits
+        source.predictions(source.model, Inputs(each, source.inputs.restore)).outputs
         for each in (frame, altered)
     )
     return before.shape == after.shape and np.allclose(before, after)
@@ -71,22 +72,32 @@ def _hands_through(table: pd.DataFrame, logits: Floats) -> bool:
     )
 
 
-def _copies(table: pd.DataFrame, logits: Floats, labels: Ints) -> list[object]:
+def _derived(task: Task, logits: Floats, labels: Labels) -> tuple[Floats, list[np.ndarray]]:
+    """The numbers and the decisions that people compute from outputs."""
+    if not task.has_classes:
+        own, errors = (
+            logits[:, :_CLASSES_COMPARED],
+            task.pull(logits, labels)[:, :_CLASSES_COMPARED],
+        )
+        return np.c_[task.summary(logits, labels)[:, 0], own, errors, np.abs(errors)], []
     probabilities, predicted = special.softmax(logits, axis=1), logits.argmax(axis=1)
     top = np.sort(probabilities, axis=1)[:, -2:]
-    outputs = pd.DataFrame(
-        np.c_[
-            probabilities[np.arange(len(labels)), labels],
-            top[:, 1],
-            top[:, 1] - top[:, 0],
-            special.entr(probabilities).sum(axis=1),
-            hinge(logits, labels),
-            probabilities[:, :_CLASSES_COMPARED],
-            logits[:, :_CLASSES_COMPARED],
-        ]
-    ).round(9)
+    numbers = np.c_[
+        probabilities[np.arange(len(labels)), labels],
+        top[:, 1],
+        top[:, 1] - top[:, 0],
+        special.entr(probabilities).sum(axis=1),
+        hinge(logits, labels),
+        probabilities[:, :_CLASSES_COMPARED],
+        logits[:, :_CLASSES_COMPARED],
+    ]
+    return numbers, [predicted, is_correct(logits, labels)]
+
+
+def _copies(table: pd.DataFrame, task: Task, logits: Floats, labels: Labels) -> list[object]:
+    numbers, decisions = _derived(task, logits, labels)
+    outputs = pd.DataFrame(numbers).round(9)
     ranks, orders = outputs.rank(), np.argsort(outputs.to_numpy(), axis=0)
-    decisions = predicted, is_correct(logits, labels)
 
     def is_copy(column: pd.Series) -> bool:
         codes, values = pd.factorize(column, use_na_sentinel=False)

@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from mia.adapters.scikit_learn.training_size import trace_of_size
-from mia.analysis.findings import Finding
+from mia.adapters.base import adapter_of
+from mia.analysis.summary import Finding
 from mia.analysis.words import percent
 from mia.arrays import Floats, Mask
 from mia.attacks.bayesian import base_score
-from mia.attacks.signals import log_odds
 from mia.audits.subject import Subject
 from mia.data.blinding import Blinded
 from mia.lab.handles import MemoryModel
@@ -27,7 +26,8 @@ _LOWEST_LEVEL, _FALSE_POSITIVES, _TAIL = 0.01, 15, 0.005
 
 def trained_on_more(subject: Subject, shadows: Shadows) -> list[Finding]:
     refits = (each.model.size for each in shadows.models if isinstance(each, MemoryModel))
-    sizes, own = list(filter(None, refits)), subject.source and trace_of_size(subject.source.model)
+    sizes = list(filter(None, refits))
+    own = subject.source and adapter_of(subject.source.model).training_size()
     if not (own and sizes and own > _MORE_RECORDS * max(sizes)):
         return []
     message = (
@@ -53,9 +53,11 @@ class _Signals(NamedTuple):
 def unlike_the_target(subject: Subject, blinded: Blinded, shadows: Shadows) -> list[Finding]:
     """It compares the two on the same records, so that only their behaviour differs."""
     records = blinded.candidates.take(slice(_MAX_RECORDS))
-    target = log_odds(subject.logits[blinded.record_ids[: len(records)]], records.labels)
+    target = records.task.signal(
+        subject.outputs[blinded.record_ids[: len(records)]], records.labels
+    )
     is_member, seen = blinded.row_key.member[: len(records)], shadows.trained_on(records)
-    references = shadows.signals(records, log_odds)
+    references = shadows.signals(records, records.task.signal)
     # A few extreme answers, such as a forest's zeros, would otherwise decide.
     own, theirs = _trimmed(target), _trimmed(references)
     unit = max(own[~is_member].std(), theirs[~seen].std(), 1e-9)

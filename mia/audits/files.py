@@ -1,6 +1,5 @@
 """A subject from a table: of saved predictions, or of data for a model file."""
 
-import fnmatch
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,21 +9,23 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from mia.adapters.model_files import input_names, load_model, match_inputs
-from mia.adapters.predictions import answers_of
-from mia.adapters.scikit_learn.refitting import trainer_of
+from mia.adapters.base import adapter_of
+from mia.adapters.model_files import load_model, match_inputs
+from mia.adapters.predictions import predictions_of
 from mia.arrays import Mask
 from mia.audits import saved, two_files
 from mia.audits.copies import without_copies
-from mia.audits.readings import best_reading, readings, text_inputs
+from mia.audits.readings import best_reading, readings
 from mia.audits.subject import Source, Subject
 from mia.data.groups import groups_of
 from mia.data.io import columns
 from mia.data.io.array_files import MEMBER_COLUMN
 from mia.data.io.table_file import TableFile
 from mia.errors import InputError
-from mia.tasks.labels import class_name, names_of
-from mia.tasks.logits import OutputKind
+from mia.tasks.base import OutputKind, Task
+from mia.tasks.choosing import task_named
+from mia.tasks.labels import class_name
+from mia.tasks.scores import Scores
 
 _YES = ("1", "yes", "y", "t", "train", "training", "member", "in")
 _NO = ("0", "no", "n", "f", "test", "testing", "holdout", "nonmember", "non-member", "out")
@@ -34,9 +35,13 @@ _NO = ("0", "no", "n", "f", "test", "testing", "holdout", "nonmember", "non-memb
 class Layout:
     """Which columns hold what. Several may be named by a list or by a pattern such as `p_*`."""
 
-    label: str | None = None
+    label: Sequence[str] = ()
     probabilities: Sequence[str] = ()
     logits: Sequence[str] = ()
+    predictions: Sequence[str] = ()
+    score: str | None = None
+    lower_is_member: bool = False
+    task: str | None = None
     model: Path | None = None
     run_code: bool = False
     features: Sequence[str] = ()  # by default, all columns that have no other part
@@ -48,8 +53,36 @@ class Layout:
     classes: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        if sum(map(bool, [self.probabilities, self.logits, self.model])) != 1:
-            raise InputError("Give exactly one of --probabilities, --logits and --model.")
+        if (
+            sum(
+                map(
+                    bool,
+                    [self.probabilities, self.logits, self.predictions, self.score, self.model],
+                )
+            )
+            != 1
+        ):
+            raise InputError(
+                "Give exactly one of --probabilities, --logits, --predictions, --score and --model."
+            )
+        if self.score and (self.label or self.task):
+            raise InputError(
+                "--score needs no --label or --task. To judge each class apart, name it with "
+                "--group."
+            )
+        if self.lower_is_member and not self.score:
+            raise InputError("--lower-is-member goes with --score.")
+        _ = self._task
+
+    @property
+    def _task(self) -> Task | None:
+        if self.score:
+            return Scores(self.lower_is_member)
+        return None if self.task is None else task_named(self.task)
+
+    @property
+    def _saved(self) -> Sequence[str]:
+        return [self.score] if self.score else self.probabilities or self.logits or self.predictions
 
     def of_members(self, file: TableFile, member: str | None) -> Subject:
         frame = file.read(trim=not self.model, may_lack_header=True)
@@ -74,11 +107,11 @@ class Layout:
             frame = written.apply(lambda column: column.str.strip())
         parts = self._parts(frame, file.path, model)
         numbers = [name for name in [*parts.inputs, *parts.outputs] if name not in parts.text]
-        decimal = file.decimal_mark(frame[numbers])
+        decimal = file.decimal_mark(frame[numbers + parts.label])
 
         labels: Any = None
         if len(parts.label) > 1:
-            labels = np.column_stack([file.typed(frame[name], decimal) for name in parts.label])
+            labels = columns.numeric_labels(frame[parts.label], decimal)
         elif parts.label:
             labels = columns.tidy_labels(frame[parts.label[0]], decimal)
         naming = parts.id + parts.person
@@ -97,45 +130,44 @@ class Layout:
             frame.index,
         )
         if model is None:
-            kind: OutputKind = "logits" if self.logits else "probabilities"
-            answers = saved.take_answers(
-                frame,
-                parts.outputs,
-                kind,
-                decimal,
-                labels,
-                is_member,
-                self.probabilities or self.logits,
+            kind: OutputKind = (
+                "logits" if self.logits else "probabilities" if self.probabilities else "auto"
+            )
+            predictions = saved.take_predictions(
+                frame, parts.outputs, kind, self._task, decimal, labels, is_member, self._saved
             )
         else:
             ways = {"as it is": frame[list(typed)]} if file.is_typed else readings(written, typed)
             ways = {way: each.rename(columns=parts.inputs) for way, each in ways.items()}
-            inputs = best_reading(model, ways, labels, self.classes)
-            answers = answers_of(model, inputs, names=names_of(labels))
-            extras["source"] = Source(model, inputs, train=trainer_of(model))
-        answers = answers.named(self.classes) if self.classes else answers
+            inputs = best_reading(model, ways, labels, self.classes, self._task)
+            predictions = predictions_of(model, inputs, labels=labels, task=self._task)
+            extras["source"] = Source(model, inputs, train=adapter_of(model).trainer())
         features = typed.drop(columns=naming, errors="ignore")
-        return without_copies(Subject.of(features, labels, answers, is_member, **extras))
+        return without_copies(
+            Subject.of(features, labels, predictions, is_member, classes=self.classes, **extras)
+        )
 
     def _parts(self, frame: pd.DataFrame, path: Path, model: Any) -> "_Parts":
         def find(patterns: Sequence[str | None]) -> list[str]:
-            return _select(frame, list(filter(None, patterns)), path)
+            return columns.select_columns(frame, list(filter(None, patterns)), path)
 
-        label, ids, person = find([self.label]), find([self.id])[:1], find([self.person])[:1]
+        label, ids, person = find(self.label), find([self.id])[:1], find([self.person])[:1]
         dropped, taken = find(self.drop), label + ids + person
-        outputs = [name for name in find(self.probabilities or self.logits) if name not in taken]
+        outputs = [name for name in find(self._saved) if name not in taken]
         outputs = [name for name in outputs if name not in dropped] or outputs  # for --drop '*'
-        reserved, own = {*taken, *outputs, *dropped}, input_names(model) or []
-        features = [name for name in find(self.features) or frame if name not in reserved]
+        reserved, own = {*taken, *outputs, *dropped}, adapter_of(model).input_names() or []
+        # Beside a score, other columns may come from the model too, and would pass for a shift.
+        given = find(self.features) or ([] if self.score else frame)
+        features = [name for name in given if name not in reserved]
         inputs = dict(zip(features, features, strict=True))
         # A model gets the columns that it names, in its order, even if one is also the id.
         matched = match_inputs(own, list(frame))
         if own and (not self.features or set(matched) <= set(frame)):
             found = columns.find_columns(frame, matched, path)
             inputs = dict(zip(found, own, strict=True))
-        if label and label[0] in inputs:
-            raise InputError(f"The model takes the label '{label[0]}' as an input. Check --label.")
-        text = set(text_inputs(model, list(inputs.values())))
+        if both := [name for name in label if name in inputs]:
+            raise InputError(f"The model takes the label '{both[0]}' as an input. Check --label.")
+        text = set(adapter_of(model).text_inputs(list(inputs.values())))
         text = {*find(self.categorical), *(name for name in inputs if inputs[name] in text)}
         return _Parts(label, ids, person, find(self.groups), outputs, inputs, text)
 
@@ -156,24 +188,6 @@ def _one_hot_twins(frame: pd.DataFrame, name: str, is_member: Mask) -> list[str]
     """An npz file may hold the membership as the two columns m_0 and m_1."""
     twin = re.sub(r"_([01])$", lambda digit: f"_{1 - int(digit[1])}", name)
     return [twin] if twin in frame and (frame[twin] == ~is_member).all() else []
-
-
-def _select(frame: pd.DataFrame, patterns: list[str], path: Path) -> list[str]:
-    """By name, by pattern, as a list with commas, or by the name of a matrix in an npz file."""
-    found: list[str] = []
-    for pattern in patterns:
-        folded = {str(name): str(name).casefold() for name in frame}
-        if pattern.strip().casefold() in folded.values():
-            found += columns.find_columns(frame, [pattern], path)
-        elif "," in pattern:
-            found += _select(frame, list(filter(None, pattern.split(","))), path)
-        else:
-            rule = re.compile(
-                f"{fnmatch.translate(pattern.casefold())}|{re.escape(pattern.casefold())}_\\d+$"
-            )
-            matches = [name for name, text in folded.items() if rule.match(text)]
-            found += matches or columns.find_columns(frame, [pattern], path)
-    return list(dict.fromkeys(found))
 
 
 def _membership(column: pd.Series) -> Mask:

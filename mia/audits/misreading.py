@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 
 from mia.adapters.scikit_learn.known_categories import column_of_unknowns
-from mia.analysis.findings import Finding
+from mia.adapters.scikit_learn.refitting import Cloning
+from mia.analysis.summary import Finding
+from mia.arrays import Ints
 from mia.audits.subject import Subject
 from mia.lab.shadows import Shadows
-from mia.stats.fit import HARDLY_RELATED, Fit
+from mia.stats.fit import HARDLY_RELATED
 
 _MAX_SHADOWS_COMPARED, _MAX_RECORDS = 6, 50_000
 _WORSE = 1.5  # times the refits' share of wrongly ordered pairs
@@ -49,9 +51,12 @@ def misread(
     if not subject.has_labels:
         return []
     rows = np.flatnonzero(subject.is_member)
-    own = Fit.of(subject.logits[rows], subject.records.labels[rows])
+    task = subject.records.task
+    if found := _off_scale(subject, rows, lambda: shadows or one_refit()):
+        return found
+    own = task.fit(subject.outputs[rows], subject.records.labels[rows])
     # A model may honestly give one answer to all, where a class is rare.
-    unrelated = own.is_by_chance and np.ptp(subject.logits[rows], axis=0).any()
+    unrelated = own.is_by_chance and np.ptp(subject.outputs[rows], axis=0).any()
     if not (shadows or unrelated):
         return []
     if (shadows := shadows or one_refit()) is None:
@@ -64,7 +69,7 @@ def misread(
     pool, fits = shadows.plan.pool, []
     for index, model in enumerate(shadows.models[:_MAX_SHADOWS_COMPARED]):
         trained = pool.take(shadows.plan.rows(index)[:_MAX_RECORDS])
-        fits.append(Fit.of(model.logits(trained), trained.labels))
+        fits.append(task.fit(model.outputs(trained), trained.labels))
     worst = min(fits)
     margin = 2.5 * np.hypot(own.error, worst.error)
     slack = np.clip(5 * (max(fits).auc - worst.auc), *_WORSE_BY)
@@ -78,3 +83,27 @@ def misread(
         f"({worst.auc:.3f} or more). {_CAUSES}"
     )
     return [{"kind": "misread", "message": message}]
+
+
+def _off_scale(subject: Subject, rows: Ints, refits: Callable[[], Shadows | None]) -> list[Finding]:
+    """Ranks do not show it, but it hides the members, whose errors are then no smaller."""
+    task, rows = subject.records.task, rows[:_MAX_RECORDS]
+    if not task.is_off_scale(subject.outputs[rows], subject.records.labels[rows]):
+        return []
+    if shadows := refits():  # a model that is shrunk far towards the mean has refits like it
+        trained = shadows.plan.pool.take(shadows.plan.rows(0)[:_MAX_RECORDS])
+        if task.is_off_scale(shadows.models[0].outputs(trained), trained.labels) and _is_cloned(
+            subject
+        ):
+            return []
+    message = (
+        "The model's predictions follow its members' labels, but on another scale. Give the labels "
+        "in the units that it predicts: if it was trained on logarithms or standardised values, "
+        "give those."
+    )
+    return [{"kind": "misread", "message": message}]
+
+
+def _is_cloned(subject: Subject) -> bool:
+    """A `train` function may transform the labels, and then its models are as far off."""
+    return subject.source is not None and isinstance(subject.source.train, Cloning)

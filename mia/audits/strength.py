@@ -1,22 +1,25 @@
 """What an audit lacks of full strength. Giving mia less must never make the gate easier."""
 
 from collections.abc import Sequence
-from typing import Any, TypeGuard
 
 import numpy as np
 
+from mia.adapters.base import adapter_of
 from mia.adapters.predictions import REPEATS
-from mia.analysis.findings import Finding
-from mia.attacks.base import Attack
+from mia.analysis.summary import Finding, Lack, Strength
+from mia.attacks.base import Attack, needs_of
 from mia.attacks.learned import Learned
 from mia.audits.subject import Subject
 from mia.lab.shadows import ShadowPlan
+from mia.tasks.scores import Scores
 
 # By the kind of a finding: how that attacker is weaker. The finding says what to supply.
 _WEAKNESSES = {
     "no_labels": "has no labels",
     "no_features": "has no features",
     "classes_only": "sees only the predicted class",
+    "rounded": "sees only rounded probabilities",
+    "own_score": "has only your score",
     "no_shadows": "has no shadow models",
     "shadow_mismatch": "has shadows unlike the model",
     "sampled": "has only a sample of the records",
@@ -24,19 +27,27 @@ _WEAKNESSES = {
     "shared_people": "asks about rows and not people",
 }
 _ROWS_COMPARED = 5000
-_CHOSEN = {
+_CHOSEN: Lack = {
     "kind": "chosen_attacks",
     "attacker": "runs only the attacks that you chose",
-    "remedy": "Leave the choice of attacks to mia, or include `learned`.",
+    "remedy": "Leave the choice of attacks to mia, or include `learned` and give a limit.",
 }
+_OWN_SCORE = (
+    "Only your own score was tested, and another may find much more. For a classifier or a "
+    "regression model, mia.audit runs the strongest attacks."
+)
 CANNOT_REFIT = (
     "the model cannot be refitted here. Give the labels and the model itself: a scikit-learn, "
-    "XGBoost, LightGBM or CatBoost classifier, or in Python any model with a `train` function"
+    "XGBoost, LightGBM or CatBoost estimator, or in Python any model with a `train` function"
 )
 
 
 def lacking_in(subject: Subject) -> list[Finding]:
     """What shows before any attack has run."""
+    if isinstance(subject.records.task, Scores):
+        return [{"kind": "own_score", "message": _OWN_SCORE}, *_shared_people(subject)]
+    is_own = subject.source and adapter_of(subject.source.model).gives_own_probabilities
+    classes_only = not is_own and _gives_classes_only(subject)
     messages = {
         "no_labels": not subject.has_labels
         and "There are no labels, so each record's predicted class stands in for its label. Give "
@@ -45,44 +56,56 @@ def lacking_in(subject: Subject) -> list[Finding]:
         and "There are no features that the attacks can read, and an attacker who has some may "
         "find much more. Give them, as columns or images; for free text, give the word counts or "
         "embeddings and the model that takes those.",
-        "classes_only": _gives_classes_only(subject)
+        "classes_only": classes_only
         and "The outputs are predicted classes only. An attacker who has the scores behind them, "
         "or asks about nearby records, may find much more. Give a function or model with "
         "probabilities or logits.",
-        "shared_people": subject.n_shared_ids
-        and f"{subject.n_shared_ids:,} ids occur among both members and non-members. If they name "
-        "people, anyone with a row in training is a member, and these figures understate the "
-        "leakage: take non-members who have none. If not, give each record an id of its own.",
+        "rounded": subject.is_rounded
+        and not (is_own or classes_only)
+        and "The probabilities have four decimals or fewer. If they were rounded, that hides the "
+        "differences near 1 by which members stand out. Give the model itself, or its logits.",
         "varying_answers": subject.source
         and subject.source.varies
         and "The model's answers vary from call to call or with the batch, as when dropout or "
         f"batch norm is left in training mode. Each is the mean of {REPEATS}, as an attacker would "
         "take it. If that is a slip, call `eval()` first.",
     }
-    return [{"kind": kind, "message": message} for kind, message in messages.items() if message]
+    found: list[Finding] = [
+        {"kind": kind, "message": text} for kind, text in messages.items() if text
+    ]
+    return found + _shared_people(subject)
+
+
+def _shared_people(subject: Subject) -> list[Finding]:
+    message = (
+        f"{subject.n_shared_ids:,} ids occur among both members and non-members. If they name "
+        "people, anyone with a row in training is a member, and these figures understate the "
+        "leakage: take non-members who have none. If not, give each record an id of its own."
+    )
+    return [{"kind": "shared_people", "message": message}] if subject.n_shared_ids else []
 
 
 def _gives_classes_only(subject: Subject) -> bool:
-    """Not so for a model whose own probabilities are 0 and 1, such as a full tree."""
-    if subject.source and hasattr(subject.source.model, "predict_proba"):
-        return False
-    logits = subject.logits[:_ROWS_COMPARED, : subject.n_known_classes]
+    if not subject.records.task.has_classes:
+        few = len(np.unique(subject.outputs[:_ROWS_COMPARED])) <= 2
+        return few and subject.records.task.has_probabilities
+    logits = subject.outputs[:_ROWS_COMPARED, : subject.n_known_classes]
     answers = np.unique(logits, axis=0)
     is_certain = logits.max() == 0 and ((logits == 0) | (logits == logits.min())).all()
     return bool(is_certain) or 1 < len(answers) == len(np.unique(answers.argmax(axis=1)))
 
 
 def attacker_of(
-    attacks: Sequence[Attack], findings: Sequence[Finding], chosen: bool, plan: ShadowPlan
-) -> dict[str, Any]:
-    """As results.json holds it."""
-    lacks = {
+    attacks: Sequence[Attack], findings: Sequence[Finding], is_complete: bool, plan: ShadowPlan
+) -> Strength:
+    """`is_complete`: all the attacks ran that mia would have chosen."""
+    lacks: dict[str, Lack] = {
         kind: {"kind": kind, "attacker": _WEAKNESSES[kind], "remedy": finding["message"]}
         for finding in findings
         if (kind := finding["kind"]) in _WEAKNESSES
     }
-    counts = [plan.rounded(attack.n_shadows) for attack in attacks if _is_strongest(attack)]
-    if chosen and not counts:
+    counts = [plan.rounded(needs_of(attack).shadows) for attack in attacks if is_strongest(attack)]
+    if not is_complete:
         lacks["chosen_attacks"] = _CHOSEN
     # With one group, no shadow can stand in for the target while `learned` trains.
     wanted = 2 * plan.group_size
@@ -93,5 +116,5 @@ def attacker_of(
     }
 
 
-def _is_strongest(attack: Attack) -> TypeGuard[Learned]:
+def is_strongest(attack: Attack) -> bool:
     return type(attack) is Learned and attack.queries != 1

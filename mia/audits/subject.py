@@ -1,24 +1,27 @@
 """What is audited: the records, and the model's answers on them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from mia.adapters import wide
+from mia.adapters.base import Train, adapter_of
 from mia.adapters.inputs import Inputs
 from mia.adapters.precision import at_common_precision
-from mia.adapters.predictions import Predictions, answers_of
-from mia.adapters.scikit_learn.refitting import Cloning, Train
+from mia.adapters.predictions import predictions_of
+from mia.adapters.scikit_learn.refitting import Cloning
 from mia.arrays import Floats, Mask
 from mia.audits.people import persons_of
 from mia.data.modalities import modality_of
 from mia.data.modalities.base import Features
 from mia.data.records import Records
 from mia.errors import InputError
-from mia.tasks.labels import assumed_classes, class_name, columns_of, label_column
-from mia.tasks.logits import OutputKind, with_absent_classes
+from mia.tasks.base import OutputKind, Predictions, Task
+from mia.tasks.labels import class_name
 
 _FREE_TEXT = 0.9  # distinct values per record
 _MAX_UNKNOWN = 0.02  # of the records
@@ -32,25 +35,43 @@ class Source(NamedTuple):
     kind: OutputKind = "auto"
     train: Train | None = None
     labels: Inputs | None = None  # as `train` takes them
+    task: Task | None = None
     classes: tuple[str, ...] | None = None  # those that the model knows
     varies: bool = False
     renamed: dict[str, str] | None = None  # from the model's own names for those, if they differ
 
-    def answers(self, model: Any, inputs: Inputs) -> Predictions:
+    def predictions(self, model: Any, inputs: Inputs) -> Predictions:
         """Of a refit, or of the model on altered records."""
         is_like = model is self.model or isinstance(self.train, Cloning)
-        answers = answers_of(
-            model, inputs, self.kind, self.classes, None, self.varies or not is_like
+        may_vary = self.varies or not is_like
+        found = predictions_of(
+            model, inputs, self.kind, task=self.task, names=self.classes, may_vary=may_vary
         )
-        if is_like and self.renamed and answers.classes:
-            return answers.named([self.renamed[class_name(name)] for name in answers.classes])
-        return answers
+        if is_like and self.renamed and found.classes:
+            return found.named([self.renamed[class_name(name)] for name in found.classes])
+        return found
+
+    def settled(self, records: Records, predictions: Predictions, has_labels: bool) -> "Source":
+        """With what the model's first answers have shown."""
+        classes = records.classes[: _n_known(predictions)]
+        source = self._replace(task=records.task, classes=classes, varies=predictions.vary)
+        if not records.task.has_classes:
+            values = records.labels[:, 0] if len(classes) == 1 else records.labels
+            return source._replace(labels=self.labels or (Inputs(values) if has_labels else None))
+        if (own := adapter_of(self.model).classes()) is None:
+            return source
+        if (spelled := tuple(map(class_name, own))) != classes:
+            source = source._replace(renamed=dict(zip(spelled, classes, strict=False)))
+        if has_labels and isinstance(self.train, Cloning):
+            # As the model spells them. Rows of other classes are in no shadow.
+            source = source._replace(labels=Inputs(np.take(own, records.labels, mode="clip")))
+        return source
 
 
 @dataclass(frozen=True, eq=False)
 class Subject:
     records: Records  # numbered by their rows
-    logits: Floats
+    outputs: Floats
     is_member: Mask  # or, for `infer`, of unknown membership
     has_labels: bool
     n_known_classes: int  # the first of the records' classes; the model has no output for the rest
@@ -58,48 +79,57 @@ class Subject:
     ids: pd.Series | None = None
     groups: pd.DataFrame | None = None
     n_shared_ids: int = 0
+    is_rounded: bool = False
 
     @classmethod
     def of(
         cls,
         features: Features,
         labels: Any,
-        answers: Predictions,
+        predictions: Predictions,
         is_member: Mask,
         *,
+        classes: Sequence[Any] | None = None,
         source: Source | None = None,
         ids: pd.Series | None = None,
         groups: pd.DataFrame | None = None,
         person: pd.Series | None = None,
     ) -> "Subject":
-        """Without labels, the model's own prediction stands in for each."""
-        n_columns = answers.logits.shape[1]
-        classes = None if answers.classes is None else list(map(class_name, answers.classes))
-        if labels is None:
-            codes, names = answers.logits.argmax(axis=1), classes or [*map(str, range(n_columns))]
-        else:
-            codes, names = label_column(labels)
-        classes = classes or assumed_classes(names, n_columns)
-        if np.shape(labels)[1:] == (n_columns,):  # one-hot, in the order of the outputs
-            names = [classes[int(name)] for name in names]
-        places = zip(names, columns_of(names, classes), strict=True)
-        every_class = classes + [name for name, column in places if column is None]
-        codes = np.array(columns_of(names, every_class))[codes]
+        """Without labels, a classifier's own prediction stands in for each."""
+        if classes is not None and len(classes):
+            if not predictions.task.has_classes:
+                raise InputError(
+                    f"Only classes are named, and the task is {predictions.task.name}. Leave the "
+                    "names out."
+                )
+            predictions = predictions.named(classes)
+        values, names, task = predictions.task.matched(labels, predictions)
         persons, features = persons_of(person, ids, is_member), _for_attacks(features, is_member)
         records = Records(
-            features, codes, np.arange(len(codes)), tuple(every_class), person=persons.codes
+            features, values, np.arange(len(values)), names, person=persons.codes, task=task
         )
-        if source:
-            source = source._replace(classes=tuple(classes), varies=answers.vary)
-            own = getattr(source.model, "classes_", None)
-            if own is not None and (spelled := list(map(class_name, own))) != classes:
-                source = source._replace(renamed=dict(zip(spelled, classes, strict=False)))
-            if labels is not None and isinstance(source.train, Cloning) and own is not None:
-                # As the model spells them. Rows of other classes are in no shadow.
-                source = source._replace(labels=Inputs(np.take(own, codes, mode="clip")))
-        logits = _on_classes(Predictions(answers.logits, classes), every_class)
-        more = source, ids, groups, persons.n_shared
-        return cls(records, logits, is_member, labels is not None, len(classes), *more)
+        return cls(
+            records,
+            task.aligned(predictions, names),
+            is_member,
+            has_labels=labels is not None,
+            n_known_classes=_n_known(predictions),
+            source=source and source.settled(records, predictions, labels is not None),
+            ids=ids,
+            groups=groups,
+            n_shared_ids=persons.n_shared,
+            is_rounded=predictions.are_rounded,
+        )
+
+    @property
+    def signals(self) -> Floats:
+        return self.records.task.signal(self.outputs, self.records.labels)
+
+    @cached_property
+    def has_known_label(self) -> Mask:
+        if self.n_known_classes == len(self.records.classes):
+            return np.ones(len(self.records), bool)
+        return self.records.labels < self.n_known_classes
 
     @property
     def sizes(self) -> tuple[int, int]:
@@ -110,7 +140,7 @@ class Subject:
     def check_labels(self, of_members: bool) -> None:
         """Only a few records can have a class that the model never met, and no member can."""
         classes, labels = self.records.classes, self.records.labels
-        unknown = labels >= self.n_known_classes
+        unknown = ~self.has_known_label
         if unknown.mean() <= _MAX_UNKNOWN:
             unknown &= self.is_member & of_members
         if unknown.any():
@@ -121,9 +151,13 @@ class Subject:
                 "knows them."
             )
 
-    def on_classes(self, answers: Predictions) -> Floats:
-        """A model's logits, in the columns of these records' classes."""
-        return _on_classes(answers, list(self.records.classes))
+    def aligned(self, predictions: Predictions) -> Floats:
+        """Another model's outputs, in the columns of these records' classes."""
+        return self.records.task.aligned(predictions, self.records.classes)
+
+
+def _n_known(predictions: Predictions) -> int:
+    return len(predictions.classes) if predictions.classes else predictions.outputs.shape[1]
 
 
 def _for_attacks(features: Features, is_member: Mask) -> Features:
@@ -142,17 +176,3 @@ def _for_attacks(features: Features, is_member: Mask) -> Features:
     text = text[[name for name in text if text[name].nunique() < _FREE_TEXT * len(text)]]
     table = pd.concat([numbers, text], axis=1)
     return table if is_wide else table[[name for name in features if name in table]]
-
-
-def _on_classes(answers: Predictions, classes: list[str]) -> Floats:
-    own = (
-        classes[: answers.logits.shape[1]]
-        if answers.classes is None
-        else list(map(class_name, answers.classes))
-    )
-    if own == classes:
-        return answers.logits
-    places = [column for column in columns_of(own, classes) if column is not None]
-    if len(places) < len(own):  # as when the model numbers the classes that the user has named
-        places = [int(name) for name in own]
-    return with_absent_classes(answers.logits[:, -len(own) :], places, len(classes))

@@ -1,22 +1,28 @@
 """`mia audit` and `mia infer`."""
 
+import dataclasses
 import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 from typer.core import TyperCommand
 
-from mia.cli.options import Many, Out, items
+from mia.cli.options import Many, items
+from mia.cli.table_options import TableOptions, with_table_options
 from mia.errors import InputError, exit_on_error
 from mia.report import own_files
 
 if TYPE_CHECKING:
+    from mia.audits.files import Layout
+    from mia.data.io.table_file import TableFile
     from mia.report.out_folder import OutFolder
+
+File = Annotated[Path, Argument(help="A table: CSV, Parquet, xlsx, npz or npy.")]
 
 
 class Command(TyperCommand):
@@ -48,31 +54,23 @@ def _claimed(
     return claimed(out, files, list(filter(None, inputs)), set_aside=True)
 
 
-def _columns(*flags: str, help: str) -> Any:
-    return Option(*flags, metavar="COLUMNS", help=help)
+def _table(options: TableOptions, path: Path) -> "TableFile":
+    from mia.data.io.table_file import TableFile
+
+    return TableFile(
+        path=path, decimal=options.decimal, encoding=options.encoding, sheet=options.sheet
+    )
 
 
-File = Annotated[Path, Argument(help="A table: CSV, Parquet, xlsx, npz or npy.")]
-Label = Annotated[str | None, Option(metavar="COLUMN", help="The true class.")]
-Probabilities = Annotated[Many, _columns(help="Saved probabilities, such as 'p_*'.")]
-Logits = Annotated[Many, _columns(help="Saved logits.")]
-Model = Annotated[Path | None, Option(help="A .onnx, .skops or .cbm file to query instead.")]
-RunCode = Annotated[
-    bool, Option("--run-code-in-model", help="Allow a pickle as --model. Loading it RUNS CODE.")
-]
-FeatureColumns = Annotated[Many, _columns(help="The model's inputs. [default: all other columns]")]
-Drop = Annotated[Many, _columns(help="Not features. '*' leaves none.")]
-Categorical = Annotated[Many, _columns(help="Categories that look like numbers.")]
-Id = Annotated[
-    str | None, Option("--id", metavar="COLUMN", help="Names the records in the results.")
-]
-Classes = Annotated[Many, Option(metavar="NAMES", help="The class of each output, in order.")]
-Seed = Annotated[int, Option(help="Decides the folds and all fits.")]
-Decimal = Annotated[Literal["auto", "point", "comma"], Option(help="The file's decimal mark.")]
-Encoding = Annotated[str, Option(help="Of a text file.")]
-Sheet = Annotated[str | None, Option(help="Of a workbook.")]
+def _layout(options: TableOptions, **more: Any) -> "Layout":
+    from mia.audits.files import Layout
+
+    given: dict[str, Any] = vars(options) | {"classes": items(options.classes)} | more
+    names = (field.name for field in dataclasses.fields(Layout))
+    return Layout(**{name: given[name] for name in names if given.get(name) is not None})
 
 
+@with_table_options
 def audit(
     file: File,
     member: Annotated[
@@ -84,21 +82,19 @@ def audit(
     nonmembers: Annotated[
         Path | None, Option(help="A table of the non-members, if FILE holds only the members.")
     ] = None,
-    label: Label = None,
-    probabilities: Probabilities = None,
-    logits: Logits = None,
-    model: Model = None,
-    run_code: RunCode = False,
-    features: FeatureColumns = None,
-    drop: Drop = None,
-    categorical: Categorical = None,
-    id: Id = None,
-    group: Annotated[Many, _columns(help="Also hold the FPR within each of their values.")] = None,
+    *,
+    options: TableOptions,
+    group: Annotated[
+        Many,
+        Option(
+            metavar="COLUMNS",
+            help="Each of their values is a group, which the gate judges on its own.",
+        ),
+    ] = None,
     person: Annotated[
         str | None,
         Option(metavar="COLUMN", help="Names the person, where people have several rows."),
     ] = None,
-    classes: Classes = None,
     fpr: Annotated[
         Many, Option(metavar="FRACTIONS", help="Levels to report. [default: 0.01,0.001]")
     ] = None,
@@ -120,82 +116,51 @@ def audit(
         int | None, Option(help="How often to refit a .skops, .cbm or pickled model.")
     ] = None,
     time_budget: Annotated[float, Option(help="Seconds for the default attacks.")] = 300,
-    seed: Seed = 0,
-    decimal: Decimal = "auto",
-    encoding: Encoding = "utf-8-sig",
-    sheet: Sheet = None,
-    out: Out = None,
 ) -> None:
     """Audit a trained model, from its saved predictions or from data and a model file."""
-    with exit_on_error(), _claimed(out, own_files.RESULTS, [file, nonmembers, model]) as folder:
+    inputs = [file, nonmembers, options.model]
+    with exit_on_error(), _claimed(options.out, own_files.RESULTS, inputs) as folder:
         from mia.audits.audit import Audit
-        from mia.audits.files import Layout
         from mia.cli import commands
-        from mia.data.io.table_file import TableFile
 
         with commands.in_terms_of_options():
-            options = Audit.checked(
+            checked = Audit.checked(
                 attacks=items(attack) or None, n_shadows=n_shadows, fpr=items(fpr) or Audit.fpr,
-                seed=seed, time_budget=time_budget, max_tpr=max_tpr, allow_weak=allow_weak,
+                seed=options.seed, time_budget=time_budget, max_tpr=max_tpr, allow_weak=allow_weak,
             )  # fmt: skip
-            layout = Layout(
-                label=label, probabilities=probabilities or (), logits=logits or (), model=model,
-                run_code=run_code, features=features or (), drop=drop or (), id=id,
-                groups=group or (), categorical=categorical or (), classes=items(classes),
-                person=person,
-            )  # fmt: skip
-            table = partial(TableFile, decimal=decimal, encoding=encoding, sheet=sheet)
+            layout, table = _layout(options, groups=group, person=person), partial(_table, options)
             if member and nonmembers:
                 raise InputError("Give --member or --nonmembers, and not both.")
             if nonmembers:
-                subject = layout.of_two_files(table(path=file), table(path=nonmembers))
+                subject = layout.of_two_files(table(file), table(nonmembers))
             else:
-                subject = layout.of_members(table(path=file), member)
-            status = commands.audit(options, subject, folder)
+                subject = layout.of_members(table(file), member)
+            status = commands.audit(checked, subject, folder)
     sys.exit(status)
 
 
+@with_table_options
 def infer(
     file: File,
     nonmembers: Annotated[
         Path, Option(help="A table with the same columns, of known non-members.")
     ],
-    label: Label = None,
-    probabilities: Probabilities = None,
-    logits: Logits = None,
-    model: Model = None,
-    run_code: RunCode = False,
-    features: FeatureColumns = None,
-    drop: Drop = None,
-    categorical: Categorical = None,
-    id: Id = None,
-    classes: Classes = None,
+    *,
+    options: TableOptions,
     fpr: Annotated[
         str, Option(metavar="FRACTION", help="The share of non-members to flag.")
     ] = "0.01",
     attack: Annotated[str | None, Option(metavar="NAME", help="[default: surrogate]")] = None,
-    seed: Seed = 0,
-    decimal: Decimal = "auto",
-    encoding: Encoding = "utf-8-sig",
-    sheet: Sheet = None,
-    out: Out = None,
 ) -> None:
     """Decide for each record of a table whether the model was trained on it."""
-    with exit_on_error(), _claimed(out, own_files.DECISIONS, [file, nonmembers, model]) as folder:
+    inputs = [file, nonmembers, options.model]
+    with exit_on_error(), _claimed(options.out, own_files.DECISIONS, inputs) as folder:
         from mia.audits.audit import Audit
-        from mia.audits.files import Layout
         from mia.cli import commands
-        from mia.data.io.table_file import TableFile
 
         with commands.in_terms_of_options():
-            options = Audit.checked(attacks=attack, fpr=fpr, seed=seed)
-            layout = Layout(
-                label=label, probabilities=probabilities or (), logits=logits or (), model=model,
-                run_code=run_code, features=features or (), drop=drop or (), id=id,
-                categorical=categorical or (), classes=items(classes),
-            )  # fmt: skip
-            unknown, known = (
-                TableFile(path=path, decimal=decimal, encoding=encoding, sheet=sheet)
-                for path in (file, nonmembers)
+            checked = Audit.checked(attacks=attack, fpr=fpr, seed=options.seed)
+            subject = _layout(options).of_two_files(
+                _table(options, file), _table(options, nonmembers)
             )
-            commands.infer(options, layout.of_two_files(unknown, known), folder)
+            commands.infer(checked, subject, folder)

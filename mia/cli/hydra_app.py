@@ -62,7 +62,9 @@ def _run(config: DictConfig, folder: Path, sweep: Path | None) -> None:
         results = experiment.run()
         used = {key: value for key, value in plain.items() if key not in SHARED_GROUPS}
         results.summary["config"] = describe(used)
-        results.summary["sweep"] = sweep and "/".join(sweep.resolve().parts[1:][-2:])[-_MAX_NAME:]
+        results.summary["sweep"] = (
+            "/".join(sweep.resolve().parts[1:][-2:])[-_MAX_NAME:] if sweep else None
+        )
         results.save(out)
         print_results(results)
         save_roc_plot(results, out.drafts / PLOT_FILE)

@@ -8,34 +8,49 @@ from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
-import pandas as pd
 
-from mia.arrays import Floats, Ints
+from mia.arrays import Floats, Ints, Labels
 from mia.data.modalities import modality_of
 from mia.data.modalities.base import Features, Modality
 from mia.data.modalities.distortions import Distortion
 from mia.data.modalities.images import View, are_images
 from mia.errors import InputError
 from mia.stats.people import People
+from mia.tasks.base import Task
+from mia.tasks.choosing import task_named
+from mia.tasks.classification import Classification
 
 
 @dataclass(frozen=True, eq=False)
 class Records:
+    """Features with their labels. `from_labels` makes them."""
+
     features: Features
-    labels: Ints  # indices into `classes`
+    labels: Labels  # indices into `classes`; for other tasks, one column for each of those
     ids: Ints  # stay with their rows through `take`
-    classes: tuple[str, ...]  # those of the whole dataset, present here or not
+    classes: tuple[str, ...]  # the names of a model's outputs: all classes, present here or not
     person: Ints | None = field(default=None, kw_only=True)  # where people have several rows
+    task: Task = field(default=Classification(), kw_only=True)
 
     @classmethod
-    def from_labels(cls, features: Features, labels: Any) -> "Records":
-        """Number the rows in their order and the classes in sorted order."""
+    def from_labels(
+        cls, features: Features, labels: Any, task: str | Task = "classification"
+    ) -> "Records":
+        """Number the rows in their order and the classes in sorted order.
+
+        Args:
+            features: A matrix, a DataFrame of numbers and `category` columns, or uint8 images.
+            labels: One class a record, or for other tasks one column for each thing predicted.
+            task: "classification", "regression" or "multilabel".
+
+        Example:
+            >>> Records.from_labels(np.eye(3), ["dog", "cat", "dog"]).classes
+            ('cat', 'dog')
+        """
         if len(features) != len(labels):
             raise InputError(f"There are {len(features):,} rows but {len(labels):,} labels.")
-        codes, classes = pd.factorize(pd.Series(labels), sort=True)
-        if len(classes) < 2 or (codes < 0).any():
-            raise InputError("Every record needs a label, and the labels need two classes or more.")
-        return cls(features, codes, np.arange(len(codes)), tuple(map(str, classes)))
+        values, names, fitted = task_named(task).labelled(labels)
+        return cls(features, values, np.arange(len(values)), names, task=fitted)
 
     @classmethod
     def concatenate(cls, parts: Sequence["Records"]) -> "Records":
@@ -46,6 +61,7 @@ class Records:
             np.concatenate([part.ids for part in parts]),
             parts[0].classes,
             person=np.concatenate(persons) if len(persons) == len(parts) else None,
+            task=parts[0].task,
         )
 
     def __len__(self) -> int:
@@ -67,24 +83,30 @@ class Records:
     def take(self, rows: Ints | slice) -> "Records":
         features = self.modality.take(self.features, rows)
         person = None if self.person is None else self.person[rows]
-        return Records(features, self.labels[rows], self.ids[rows], self.classes, person=person)
+        return Records(
+            features, self.labels[rows], self.ids[rows], self.classes, person=person, task=self.task
+        )
 
     def viewed(self, view: View | Distortion) -> "Records":
         """The same images, mirrored, shifted or distorted."""
         if view == View():
             return self
-        features = self.modality.viewed(self.features, view)
-        return Records(features, self.labels, self.ids, self.classes, person=self.person)
+        return self.with_features(self.modality.viewed(self.features, view))
+
+    def with_features(self, features: Features) -> "Records":
+        return Records(
+            features, self.labels, self.ids, self.classes, person=self.person, task=self.task
+        )
 
     @cached_property
     def fingerprint(self) -> str:
         """A digest of all that a model can see: features, labels, their order, the classes."""
-        labels = self.labels.astype(np.int64)
-        return digest(len(self.classes), labels, *self.modality.content(self.features))
+        labels = self.task.content(self.labels)
+        return digest(len(self.classes), *labels, *self.modality.content(self.features))
 
     def row_hashes(self) -> Ints:
         """Equal for rows with the same features and label, within this process."""
-        return self.modality.row_hashes(self.features) + self.labels
+        return self.modality.row_hashes(self.features) + self.task.hashes(self.labels)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,13 +11,13 @@ import numpy as np
 from mia.arrays import Floats
 from mia.data.batches import in_batches
 from mia.data.records import Records
-from mia.defenses.base import Denoiser, LearningDefense, OutputDefense
+from mia.defenses.base import Denoiser, LearningDefense, OutputDefense, floor_of
 from mia.lab.handles import LabModel, Method
 from mia.lab.lab import Job, Lab
 from mia.lab.shadows import Shadows
 from mia.runtime import progress
 from mia.runtime.seeds import derive_seed
-from mia.tasks.logits import FLOOR, logits_of
+from mia.tasks.logits import logits_of
 from mia.training.base import Curves, trains_stacks
 
 _MAX_KNOWN = 10_000  # members, and non-members, that a defense learns from: as on Texas100
@@ -64,7 +64,7 @@ def defend(
     defended: Sequence[DefendedModel],
     stacked: bool = False,
 ) -> list[LabModel]:
-    floor = getattr(defense, "floor", FLOOR)
+    floor = floor_of(defense)
     if isinstance(defense, OutputDefense):
         return [_filtered(defense, each.model, defense.release, floor) for each in defended]
 
@@ -95,7 +95,7 @@ def defend_shadows(
 
 
 def denoised(model: LabModel, denoiser: Denoiser) -> LabModel:
-    return _filtered(denoiser, model, denoiser.denoise, getattr(model, "floor", FLOOR))
+    return _filtered(denoiser, model, denoiser.denoise, floor_of(model))
 
 
 def _filtered(

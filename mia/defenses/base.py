@@ -6,14 +6,24 @@ from typing import Protocol, Self, runtime_checkable
 from mia.arrays import Floats
 from mia.data.modalities.base import Features
 from mia.data.records import Records
+from mia.tasks.logits import FLOOR
 from mia.training.base import Learner
 from mia.training.regression import FittedRegressor
 
 
 @runtime_checkable
-class OutputDefense(Protocol):
-    """It may have a `floor`: the probability that an attacker takes a released zero for."""
+class HasFloor(Protocol):
+    @property
+    def floor(self) -> float:
+        """The probability that an attacker takes a released zero for."""
 
+
+def floor_of(part: object) -> float:
+    return part.floor if isinstance(part, HasFloor) else FLOOR
+
+
+@runtime_checkable
+class OutputDefense(Protocol):
     def release(self, probabilities: Floats) -> Floats:
         """What is given out in place of these, row by row."""
 

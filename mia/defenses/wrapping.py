@@ -15,7 +15,8 @@ from mia.data.modalities.encoding import TableFeatures
 from mia.data.records import Records
 from mia.defenses.base import LearningDefense, OutputDefense
 from mia.errors import InputError
-from mia.tasks.logits import with_two_columns
+from mia.tasks.base import OutputKind
+from mia.tasks.logits import as_logits, with_two_columns
 
 _FLOOR = 1e-30  # for the logarithm of a zero
 
@@ -32,9 +33,19 @@ def protect(
 ) -> Callable[[Any], Floats]:
     """A function from an array or a DataFrame of queries to the probabilities to give out.
 
-    `model` has `predict_proba` or is a function of such a batch. MemGuard needs the features of
-    its `members` and of some `nonmembers`. Keep its `secret` across restarts: by default it is
-    new each time, and then so are the coins.
+    Args:
+        model: It has `predict_proba`, or is a function of such a batch.
+        defense: One that changes the outputs, such as `TopK()` or `MemGuard()`.
+        members: For MemGuard, the features of the model's training records.
+        nonmembers: For MemGuard, the features of some other records.
+        outputs: What a function gives.
+        secret: Decides MemGuard's coins. Keep it across restarts: by default it is new each time.
+        seed: For MemGuard's classifier.
+
+    Example:
+        >>> from mia.defenses.rounding import Round
+        >>> protect(lambda batch: batch, Round(decimals=1))([[0.26, 0.74]]).tolist()
+        [[0.3, 0.7]]
     """
     if outputs not in ("probabilities", "logits"):
         raise InputError(f"outputs={outputs!r} is neither 'probabilities' nor 'logits'.")
@@ -62,16 +73,14 @@ def _holds_text(table: TableFeatures) -> bool:
     return isinstance(table, np.ndarray) and table.dtype.kind in "OSU"
 
 
-def _logits(predict: Callable[[Any], Any], outputs: str, table: TableFeatures) -> Floats:
+def _logits(predict: Callable[[Any], Any], outputs: OutputKind, table: TableFeatures) -> Floats:
     rows = np.arange(len(table))
     values = in_equal_batches(lambda batch: predict(batch.features), Records(table, rows, rows, ()))
     values = values.astype(np.float64).reshape(len(table), -1)
     if not np.isfinite(values).all():
         raise InputError("The model gave outputs that are not finite.")
-    if outputs == "logits":
-        return with_two_columns(values)
-    if values.shape[1] == 1:
-        values = np.column_stack([1 - values, values])
-    if values.min() < 0 or not np.allclose(values.sum(axis=1), 1, atol=0.01):
+    is_whole = values.shape[1] == 1 or np.allclose(values.sum(axis=1), 1, atol=0.01)
+    if outputs == "probabilities" and (values.min() < 0 or not is_whole):
         raise InputError("The model's outputs are no probabilities. Pass outputs='logits'.")
-    return np.log(values.clip(min=_FLOOR))
+    # With a fixed floor, so that an answer does not depend on the rest of its batch.
+    return with_two_columns(values) if outputs == "logits" else as_logits(values, outputs, _FLOOR)

@@ -13,7 +13,7 @@ from mia.data.blinding import Fold
 from mia.data.records import Records
 from mia.defenses import applying
 from mia.defenses.base import Defense, Denoiser, TrainingDefense
-from mia.engine.oracle import Oracle
+from mia.engine.oracle import Oracle, QueryCounter
 from mia.lab.handles import LabModel
 from mia.lab.lab import Lab
 from mia.lab.shadows import MatchedPlan, ShadowPlan, Shadows, train_shadows
@@ -53,6 +53,7 @@ class Adversary:
         self._name, self._lab, self._plan = name, lab, plan
         self._threat, self._fpr, self._seed = threat, np.array(fpr), seed
         self._pools: dict[tuple[str, int], Shadows] = {}
+        self.new_queries = 0  # to the target
         self.denoising: dict[str, object] | None = None
 
     @property
@@ -68,16 +69,25 @@ class Adversary:
         denoiser = denoiser and self._tuned(denoiser, attack, records)
         if denoiser and self.denoising:
             self.denoising["seconds_per_record"] = _speed(denoiser, target, records.candidates)
-        return attack.score(self._attacker(target, denoiser, records))
+        counter = QueryCounter(records)
+        outcome = attack.score(self._attacker(target, denoiser, records, counter))
+        self.new_queries += counter.count
+        return outcome
 
-    def _attacker(self, target: LabModel, denoiser: Denoiser | None, records: Fold) -> Attacker:
+    def _attacker(
+        self,
+        target: LabModel,
+        denoiser: Denoiser | None,
+        records: Fold,
+        counter: QueryCounter | None = None,
+    ) -> Attacker:
         lab, name, seed = self._lab, self._name, derive_seed(self._seed, "attack")
         informed = self._threat.informed
 
-        def seen(model: LabModel, denoises: bool = True) -> LabModel:
+        def seen(model: LabModel, denoises: bool, counter: QueryCounter | None = None) -> LabModel:
             if denoiser and denoises:
                 model = applying.denoised(model, denoiser)
-            return Oracle.of(model)
+            return Oracle.of(model, counter)
 
         def shadows(plan: ShadowPlan, count: int) -> Shadows:
             pool = self.shadows(plan, count, defended=informed)
@@ -85,7 +95,7 @@ class Adversary:
             return Shadows(plan, [seen(model, informed) for model in pool.models])
 
         return Attacker(
-            target=seen(target),
+            target=seen(target, True, counter),
             candidates=records.candidates,
             public=records.public,
             held_out=records.held_out,

@@ -1,24 +1,43 @@
-"""A model that only answers."""
+"""All that an attack gets of a model."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+import pandas as pd
+
 from mia.arrays import Floats
+from mia.data.blinding import Fold
 from mia.data.records import Records
 from mia.lab.handles import LabModel, Method
 from mia.runtime.sealing import Sealed
 from mia.training.base import Curves
 
+_ROWS_COMPARED = 4096  # at once
+
 
 @dataclass(frozen=True)
 class Oracle(LabModel):
-    """It leads neither to the model's training records nor to the model behind a defense."""
+    """It only answers: it leads neither to training records nor to the model behind a defense."""
 
-    ask: Callable[[str, Records], Floats]
+    ask: Callable[[Method | None, Records], Floats]  # None: for the probabilities
 
     @classmethod
-    def of(cls, model: LabModel) -> "Oracle":
-        return cls(None, Sealed(lambda method, records: getattr(model, method)(records)))
+    def of(cls, model: LabModel, counter: "QueryCounter | None" = None) -> "Oracle":
+        methods: dict[Method | None, Callable[[Records], Floats]] = {
+            "logits": model.outputs,
+            "reduced_logits": model.reduced_logits,
+            "steady_logits": model.steady_logits,
+            "predict": model.predict,
+            None: model.probabilities,
+        }
+
+        def ask(method: Method | None, records: Records) -> Floats:
+            if counter:
+                counter.note(records)
+            return methods[method](records)
+
+        return cls(None, Sealed(ask))
 
     @property
     def is_new(self) -> bool:
@@ -29,7 +48,31 @@ class Oracle(LabModel):
         return {}
 
     def probabilities(self, records: Records) -> Floats:
-        return self.ask("probabilities", records)
+        return self.ask(None, records)
 
     def _outputs(self, method: Method, records: Records) -> Floats:
         return self.ask(method, records)
+
+
+@dataclass
+class QueryCounter:
+    """Counts queries on new inputs: views of an image, and any other altered records."""
+
+    fold: Fold
+    count: int = 0
+
+    def note(self, records: Records) -> None:
+        if not any(records is part for part in self.fold) and not self._are_given(records):
+            self.count += len(records)
+
+    def _are_given(self, records: Records) -> bool:
+        compared = 0
+        for part in self.fold:
+            places = pd.Index(part.ids).get_indexer(records.ids)
+            rows = np.flatnonzero(places >= 0)
+            for block in np.split(rows, range(_ROWS_COMPARED, len(rows), _ROWS_COMPARED)):
+                given, asked = part.take(places[block]).features, records.take(block).features
+                if len(block) and not part.modality.are_equal(given, asked):
+                    return False
+            compared += len(rows)
+        return compared >= len(records)

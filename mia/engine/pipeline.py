@@ -4,15 +4,16 @@ import functools
 import importlib.metadata
 import platform
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mia.analysis import evaluation, exposure, findings
+from mia.analysis import evaluation, findings
 from mia.analysis.shift import shift
-from mia.analysis.verdict import conclusions
-from mia.attacks.base import Attack, DecidedScores, Outcome, ShadowAttack, scores_of
+from mia.analysis.summary import AttackRow, Finding, Run
+from mia.analysis.verdict import concluded
+from mia.attacks.base import Attack, DecidedScores, Outcome, needs_of, scores_of
+from mia.attacks.needs import Means, Needs
 from mia.data.blinding import Blinded, Fold
 from mia.data.split import Split
 from mia.engine.adversary import Adversary, ThreatModel
@@ -22,6 +23,8 @@ from mia.lab.lab import Lab
 from mia.lab.shadows import MatchedPlan, ShadowPlan, Shadows
 from mia.report.results import Results
 from mia.runtime.seeds import derive_seed
+from mia.settings import name_of
+from mia.tasks.base import Parts
 from mia.training.base import Checkable
 
 _LIBRARIES = (
@@ -51,17 +54,19 @@ class Pipeline:
             blinded.candidates, blinded.public, len(split.member), derive_seed(seed, "shadows")
         )
 
-    def check(self, attacks: Sequence[Attack]) -> None:
+    def check(self, attacks: Sequence[Attack], means: Means) -> None:
         """That they can run. It trains nothing."""
         for name, attack in _by_name(attacks).items():
+            if lack := needs_of(attack).unmet(means):
+                raise InputError(f"The attack '{name}' {lack}.")
             if isinstance(attack, Checkable):
                 attack.check(self.split.member)
-            _check_shadow_count(name, attack, self.plan)
+            _check_shadow_count(name, needs_of(attack), self.plan)
 
     def prepare_shadows(self, attacks: Sequence[Attack], threat: ThreatModel) -> Shadows | None:
         """Those of the shared pool, which need no target."""
-        from_pool = (attack for attack in attacks if getattr(attack, "shadows", "pool") == "pool")
-        if not (count := max((getattr(each, "n_shadows", 0) for each in from_pool), default=0)):
+        counts = (needs.shadows for needs in map(needs_of, attacks) if needs.shared_pool)
+        if not (count := max(counts, default=0)):
             return None
         adversary = self._adversary("", threat)
         return adversary.shadows(self.plan, self.plan.rounded(count), threat.informed)
@@ -69,7 +74,7 @@ class Pipeline:
     def search(self, attacks: Sequence[Attack], target: LabModel, threat: ThreatModel) -> None:
         """Run the attacks that search, for what they choose. Nothing is evaluated."""
         for name, attack in _by_name(attacks).items():
-            if searches(attack):
+            if needs_of(attack).searches:
                 for records in self.blinded.folds():
                     self._adversary(name, threat).run(attack, target, records)
 
@@ -79,14 +84,15 @@ class Pipeline:
         target: LabModel,
         threat: ThreatModel,
         undefended: LabModel | None = None,
-        noticed: Sequence[findings.Finding] = (),
+        noticed: Sequence[Finding] = (),
     ) -> Results:
         split, blinded = self.split, self.blinded
-        defense: dict[str, Any] | None = None
-        accuracies = evaluation.accuracies(blinded, target)
+        utility = evaluation.utility(blinded, target, self._has_labels)
+        defense = None
         if undefended:
-            defense = {"name": name_of(threat.defense), "informed": threat.informed}
-            defense |= evaluation.utility(blinded, target, undefended)
+            defense = evaluation.cost_of_defense(
+                name_of(threat.defense), threat.informed, blinded, target, undefended
+            )
         named = _by_name(attacks).items()
         rows, tables = zip(
             *(self._run_attack(*each, target, threat) for each in named), strict=True
@@ -97,42 +103,43 @@ class Pipeline:
         found += findings.too_few_records(blinded.key, self._fpr, unit)
         if not split.is_random:
             found += findings.mix_ups(blinded, target)
-        if sizes := [row["shadow_size"] for row in rows if row["n_shadows"]]:
+        if sizes := [size for row in rows if (size := row["shadow_size"])]:
             found += findings.shadow_mismatch(min(sizes), len(split.member), threat.shadows_match)
             found += findings.uninformed_attacker(defense)
-        summary: dict[str, Any] = {
+        scores = pd.concat(tables, ignore_index=True)
+        people = (
+            {role: len(split[role].people) for role in split.roles} if self._has_people else None
+        )
+        run: Run = {
             "config": {},
+            "data": None,
+            "sweep": None,
             "versions": {"python": platform.python_version()} | _library_versions(),
+            "task": split.member.task.name,
             "records": {role: len(split[role]) for role in split.roles},
-            "people": {role: len(split[role].people) for role in split.roles}
-            if self._has_people
-            else None,
-            "target": accuracies if self._has_labels else dict.fromkeys(accuracies),
+            "people": people,
+            "folds": blinded.key.n_folds,
+            "target": utility,
             "defense": defense,
             "tuned": self._lab.ledger.recipes,
             "models_trained": self._lab.ledger.models_trained,
             "findings": found + findings.useless_denoiser(rows),
             "attacks": list(rows),
+            "attacker": None,
         }
-        scores = pd.concat(tables, ignore_index=True)
-        summary["folds"] = blinded.key.n_folds
-        summary |= conclusions(summary, scores, self._classes_and_groups())
-        return Results(summary, scores, self._lab.ledger.curves)
+        return Results(concluded(run, scores, self._parts()), scores, self._lab.ledger.curves)
 
-    def _classes_and_groups(self) -> exposure.Parts:
-        """In the order of the score table."""
+    def _parts(self) -> Parts:
+        """The classes and groups, in the order of the score table."""
         candidates, order = self.blinded.candidates, np.argsort(self.blinded.record_ids)
-        parts: list[tuple[str | None, pd.Series]] = []
-        if self._has_labels:
-            names = pd.Categorical(candidates.classes, pd.unique(pd.Index(candidates.classes)))
-            parts.append((None, pd.Series(names.take(candidates.labels))))
+        parts = [*candidates.task.parts(candidates.labels, candidates.classes)] * self._has_labels
         if self._groups is not None:
             parts += self._groups.items()
         return [(name, values.iloc[order].reset_index(drop=True)) for name, values in parts]
 
     def _run_attack(
         self, name: str, attack: Attack, target: LabModel, threat: ThreatModel
-    ) -> tuple[dict[str, Any], pd.DataFrame]:
+    ) -> tuple[AttackRow, pd.DataFrame]:
         lab, blinded = self._lab, self.blinded
         adversary = self._adversary(name, threat)
         start, n_used = lab.clock(), len(lab.ledger.used)
@@ -142,14 +149,16 @@ class Pipeline:
         row_scores, outcome = scores_of(outcome), evaluation.by_person(blinded, outcome)
         scores = scores_of(outcome)
         columns = {"score": scores, "p_value": blinded.key.p_values(scores)}
-        row = {
+        row: AttackRow = {
             "name": name,
             "n_shadows": adversary.n_shadows,
             "shadow_size": min(adversary.shadow_sizes, default=None),
             "seconds": seconds + lab.ledger.seconds_saved(n_used),
             "seconds_in_this_run": seconds,
+            "new_queries": adversary.new_queries,
             "denoise": adversary.denoising,
-        } | evaluation.figures(blinded, outcome, columns["p_value"], self._fpr)
+            **evaluation.figures(blinded, outcome, columns["p_value"], self._fpr),
+        }
         if self._groups is not None:
             row["groups"], columns["group_p_value"] = evaluation.by_group(
                 blinded, self._groups, scores, columns["p_value"], self._fpr
@@ -173,14 +182,6 @@ class Pipeline:
         return DecidedScores(scores) if isinstance(outcome, DecidedScores) else scores
 
 
-def name_of(part: object) -> str:
-    return getattr(part, "name", type(part).__name__)
-
-
-def searches(attack: Attack) -> bool:
-    return bool(getattr(attack, "search_trials", 0))
-
-
 def _by_name(attacks: Sequence[Attack]) -> dict[str, Attack]:
     named: dict[str, Attack] = {}
     for position, attack in enumerate(attacks, start=1):
@@ -189,15 +190,15 @@ def _by_name(attacks: Sequence[Attack]) -> dict[str, Attack]:
     return named
 
 
-def _check_shadow_count(name: str, attack: Attack, plan: ShadowPlan) -> None:
-    if isinstance(attack, ShadowAttack):
-        needed, size = attack.shadows_needed(plan.group_size), plan.group_size
+def _check_shadow_count(name: str, needs: Needs, plan: ShadowPlan) -> None:
+    if fewest := needs.fewest_shadows:
+        needed, size = fewest(plan.group_size), plan.group_size
         side = "in"
         if isinstance(plan, MatchedPlan) and plan.leaves_out:
-            needed, side = attack.shadows_needed(2) // 2 * size, "out of"
-        if plan.rounded(attack.n_shadows) < needed:
+            needed, side = fewest(2) // 2 * size, "out of"
+        if plan.rounded(needs.shadows) < needed:
             raise InputError(
-                f"attack.n_shadows={attack.n_shadows} is too few: with these settings {name} "
+                f"attack.n_shadows={needs.shadows} is too few: with these settings {name} "
                 f"needs {needed}, as each candidate is {side} 1 of every {size} shadows."
             )
 

@@ -9,8 +9,7 @@ from mia.training.regression import FittedRegressor
 
 
 def embedded(backbone: FittedRegressor, records: Records) -> Records:
-    features = in_batches(backbone.predict, records)
-    return Records(features, records.labels, records.ids, records.classes)
+    return records.with_features(in_batches(backbone.predict, records))
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -17,15 +17,14 @@ from mia.errors import MiaError
 from mia.lab import reduced
 from mia.lab.cache import Cache, Entry, Save
 from mia.lab.ledger import Ledger
-from mia.tasks.logits import with_two_columns
-from mia.training.base import Curves, Model
+from mia.tasks.base import Signal
+from mia.training.base import Curves, Model, asker_of, curves_of
 
 _CURVES, _OUTPUTS = "curves.json", "outputs.npy"
 _KINDS = {"reduced_logits": "reduced_outputs", "steady_logits": "steady_outputs"}
 _LOGITS_PER_BLOCK, _LOGITS_PER_QUERY = 1 << 17, 1 << 24
 
 Method = Literal["logits", "reduced_logits", "steady_logits", "predict"]
-Signal = Callable[[Floats, Ints], np.ndarray]  # from logits and labels, one value per record
 
 
 @dataclass(frozen=True)
@@ -44,9 +43,13 @@ class LabModel(ABC):
     @abstractmethod
     def _outputs(self, method: Method, records: Records) -> Floats: ...
 
-    def logits(self, records: Records) -> Floats:
-        """(records, classes), finite. A one-column binary output z becomes (0, z)."""
+    def outputs(self, records: Records) -> Floats:
+        """One finite column for each of the records' `classes`: logits, or predicted values."""
         return self._per_class(self._outputs("logits", records), records)
+
+    def logits(self, records: Records) -> Floats:
+        """A classifier's outputs. A one-column binary output z becomes (0, z)."""
+        return self.outputs(records)
 
     def predict(self, records: Records) -> Floats:
         return self._outputs("predict", records)
@@ -63,7 +66,7 @@ class LabModel(ABC):
 
     def _query(self, model: Any, method: Method, records: Records) -> Floats:
         def query(batch: Records) -> Floats:
-            ask = model.predict if method == "predict" else model.logits
+            ask = model.predict if method == "predict" else asker_of(model)
             steady = method == "steady_logits"
             outputs = in_equal_batches(ask, batch) if steady else np.asarray(ask(batch))
             if not np.isfinite(outputs).all():
@@ -78,17 +81,18 @@ class LabModel(ABC):
         return in_batches(query, records)
 
     def _per_class(self, outputs: Floats, records: Records) -> Floats:
-        logits = with_two_columns(outputs.reshape(len(records), -1))
+        logits = records.task.shaped(outputs.reshape(len(records), -1))
         if logits.shape[1] != len(records.classes):
             raise MiaError(
-                f"{type(self.recipe).__name__} gave {logits.shape[1]} logits for "
-                f"{len(records.classes)} classes. A class that training never saw keeps its column."
+                f"{type(self.recipe).__name__} gave {logits.shape[1]} outputs for "
+                f"{len(records.classes)} classes or labels. A class that training never saw keeps "
+                "its column."
             )
         return logits
 
 
 def signal_of(model: Model, records: Records, signal: Signal) -> np.ndarray:
-    """`signal(logits, labels)` in bounded memory. No value depends on the number of records."""
+    """`signal(outputs, labels)` in bounded memory. No value depends on the number of records."""
     n_classes, is_reducible = len(records.classes), reduced.is_reducible(records)
     if is_reducible and isinstance(model, LabModel) and reduced.keeps(signal, n_classes):
         if reduced.is_large(records):
@@ -99,7 +103,7 @@ def signal_of(model: Model, records: Records, signal: Signal) -> np.ndarray:
         blocks = ((reduced.expand(block, labels, n_classes), labels) for block, labels in short)
     else:
         parts = _parts(records) if is_reducible else [records]
-        blocks = (block for part in parts for block in _blocks(model.logits(part), part))
+        blocks = (block for part in parts for block in _blocks(asker_of(model)(part), part))
     # Copied, since a signal that is a view would keep its query's logits in memory.
     return np.concatenate([np.array(signal(block, labels)) for block, labels in blocks])
 
@@ -132,7 +136,7 @@ class MemoryModel(LabModel):
 
     @property
     def curves(self) -> Curves:
-        return getattr(self.model, "curves", {})
+        return curves_of(self.model)
 
     def _outputs(self, method: Method, records: Records) -> Floats:
         return self._query(self.model, method, records)
@@ -149,7 +153,7 @@ class CachedModel(LabModel):
     @staticmethod
     def save(model: Any, folder: Path) -> None:
         model.save(folder)
-        (folder / _CURVES).write_text(json.dumps(getattr(model, "curves", {})))
+        (folder / _CURVES).write_text(json.dumps(curves_of(model)))
 
     @property
     def is_new(self) -> bool:

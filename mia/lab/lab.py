@@ -28,7 +28,14 @@ from mia.runtime import progress
 from mia.runtime.seeds import derive_seed
 from mia.settings import describe
 from mia.training import search
-from mia.training.base import Learner, Resumable, SharingLearner, is_trained, trains_stacks
+from mia.training.base import (
+    Learner,
+    Resumable,
+    SharingLearner,
+    is_trained,
+    trains_stacks,
+    trials_of,
+)
 from mia.training.regression import (
     FittedRegressor,
     OnFeatures,
@@ -186,14 +193,14 @@ class Lab:
     def tune(self, name: str, learner: Learner, records: Records, seed: int) -> Learner:
         """The learner after the search that its `search_trials` asks for, if any.
 
-        As in the quantile attack's paper, each trial is judged by AUC on a fresh validation split.
+        As in the quantile attack's paper, each trial is judged on a fresh validation split.
         """
-        trials = getattr(learner, "search_trials", 0)
+        trials = trials_of(learner)
         if not trials:
             return learner
 
         def loss(variant: Learner, number: int, prune: Prune) -> float:
-            return -search.validation_auc(variant, records, derive_seed(seed, number))
+            return -search.validation_merit(variant, records, derive_seed(seed, number))
 
         settled = _changed(learner, {"search_trials": 0})
         return self._searched(name, settled, records.fingerprint, loss, trials, seed)

@@ -13,7 +13,8 @@ TOP = 10
 
 
 def is_reducible(records: Records) -> bool:
-    return len(records.classes) > 2 * TOP + 2 and not records.modality.has_columns
+    is_wide = records.task.has_classes and len(records.classes) > 2 * TOP + 2
+    return is_wide and not records.modality.has_columns
 
 
 def is_large(records: Records) -> bool:

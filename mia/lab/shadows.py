@@ -8,11 +8,12 @@ import numpy as np
 
 from mia.arrays import Floats, Ints, Mask
 from mia.data.records import Records, digest
-from mia.lab.handles import LabModel, Signal, signal_of
+from mia.lab.handles import LabModel, signal_of
 from mia.lab.lab import Job, Lab
 from mia.runtime import progress
 from mia.runtime.seeds import derive_rng, derive_seed
 from mia.runtime.sharing import shared_out
+from mia.tasks.base import Signal
 from mia.training.base import Learner, SharingLearner, trains_stacks
 
 SIZE_TOLERANCE = 0.05  # shadows this close to the target's size count as matching it

@@ -17,11 +17,17 @@ from mia.errors import MiaError
 from mia.runtime import progress
 from mia.settings import Count, Natural, NonNegative, settings
 from mia.tasks.logits import with_absent_classes
+from mia.tasks.regression import moments
 from mia.training.base import Curves
 from mia.training.recipe import Recipe
 
 Depth = Annotated[int, Field(ge=1, le=16)]
 Rate = Annotated[float, Field(gt=0, le=1)]
+_LOSSES = {
+    "cross_entropy": "MultiClass",
+    "binary_cross_entropy": "MultiLogloss",
+    "squared_error": "MultiRMSE",
+}
 
 
 @settings
@@ -90,13 +96,23 @@ class CatBoost(Boosting):
     version: ClassVar[int] = 1
 
     def fit(self, records: Records, seed: int) -> "BoostedTrees":
-        seen, labels = np.unique(records.labels, return_inverse=True)
-        loss = "MultiClass" if len(seen) > 2 else "Logloss"
+        seen, labels, loss = None, records.labels, _LOSSES[records.task.loss]
+        centre: Floats = np.zeros(1)
+        scale: Floats = np.ones(1)
+        if records.task.has_classes:
+            classes, labels = np.unique(labels, return_inverse=True)
+            seen, loss = classes.tolist(), loss if len(classes) > 2 else "Logloss"
+        elif not records.task.has_probabilities:  # CatBoost keeps labels in single precision
+            centre, scale = moments(labels)
+            labels = (labels - centre) / scale
+            if labels.shape[1] == 1:
+                labels, loss = labels[:, 0], "RMSE"
         # Backtracking compares sums taken per thread, so the trees would depend on the core count.
         options = {"loss_function": loss, "leaf_estimation_backtracking": "No"}
         model = self._train(pool_of(records, labels), seed, options)
         curves = {"train_loss": model.get_evals_result()["learn"][loss]}
-        return BoostedTrees(model, self.hardware.cores, curves, seen=seen.tolist())
+        units = None if seen else [centre.tolist(), scale.tolist()]
+        return BoostedTrees(model, self.hardware.cores, curves, seen=seen, units=units)
 
     def suggest(self, trial: Any) -> dict[str, Any]:
         return self._suggest_size(trial) | {
@@ -112,22 +128,27 @@ class BoostedTrees:
     curves: Curves
     seen: list[int] | None = None  # a classifier's classes, in the order of its outputs
     use_label: bool = False
+    units: list[list[float]] | None = None  # for other tasks: each output's centre and scale
 
     def predict(self, records: Records) -> Floats:
         pool = pool_of(records, None, self.use_label)
         raw = self.model.predict(pool, "RawFormulaVal", thread_count=self.threads)
         return raw.reshape(len(records), -1)
 
-    def logits(self, records: Records) -> Floats:
-        assert self.seen is not None
+    def outputs(self, records: Records) -> Floats:
         raw = self.predict(records)
+        if self.units:
+            return self.units[0] + raw * self.units[1]
+        assert self.seen is not None
         if raw.shape[1] == 1:
             raw = np.column_stack([np.zeros(len(raw)), raw])[:, : len(self.seen)]
         return with_absent_classes(raw, self.seen, len(records.classes))
 
+    logits = outputs
+
     def save(self, folder: Path) -> None:
         self.model.save_model(str(folder / "model.cbm"))
-        layout = {"seen": self.seen, "use_label": self.use_label}
+        layout = {"seen": self.seen, "use_label": self.use_label, "units": self.units}
         (folder / "layout.json").write_text(json.dumps(layout))
 
 

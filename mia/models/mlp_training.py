@@ -1,7 +1,7 @@
-"""MLP classifiers, trained as a stack."""
+"""MLPs as targets and shadows, trained as a stack."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -11,7 +11,8 @@ from torch.nn import functional
 from mia.arrays import Floats
 from mia.data.modalities.encoding import Encoder
 from mia.data.records import Records
-from mia.tasks.logits import with_two_columns
+from mia.tasks.base import Loss
+from mia.tasks.regression import moments
 from mia.training.network import TrainedNetwork
 from mia.training.recipe import NetworkRecipe
 from mia.training.stack import MlpStack, Weights, initial_weights
@@ -19,8 +20,13 @@ from mia.training.stack_loop import StackTraining
 
 
 class MlpModel(TrainedNetwork):
-    def logits(self, records: Records) -> Floats:
-        return with_two_columns(self.forward(self.encode(records)).numpy())
+    def outputs(self, records: Records) -> Floats:
+        outputs = self.forward(self.encode(records))
+        if "scale" in self.weights:  # a regression learns standardised labels
+            outputs = self.weights["centre"] + self.weights["scale"] * outputs
+        return records.task.shaped(outputs.numpy())
+
+    logits = outputs
 
 
 def padded_logits(logits: Tensor) -> Tensor:
@@ -36,53 +42,74 @@ def encoder_for(recipe: NetworkRecipe, records: Records) -> Encoder:
 
 
 def untrained(
-    recipe: NetworkRecipe, encoder: Encoder, n_classes: int, generator: torch.Generator
+    recipe: NetworkRecipe, encoder: Encoder, records: Records, generator: torch.Generator
 ) -> Weights:
-    sgd = recipe.plain_sgd
-    n_outputs = 1 if sgd and n_classes == 2 else n_classes
+    sgd, width = recipe.plain_sgd, len(records.classes)
+    n_outputs = 1 if sgd and width == 2 and records.task.has_classes else width
     return initial_weights([encoder.width, *recipe.hidden, n_outputs], generator, glorot=sgd)
+
+
+def _cross_entropy(logits: Tensor, labels: Tensor, reduction: str) -> Tensor:
+    return functional.cross_entropy(padded_logits(logits), labels, reduction=reduction)
+
+
+_LOSSES: dict[Loss, Callable[..., Tensor]] = {
+    "cross_entropy": _cross_entropy,
+    "binary_cross_entropy": functional.binary_cross_entropy_with_logits,
+    "squared_error": functional.mse_loss,
+}
 
 
 class MlpTraining(StackTraining):
     def __init__(
-        self, stack: MlpStack, recipe: NetworkRecipe, inputs: Tensor, labels: Tensor
+        self, stack: MlpStack, recipe: NetworkRecipe, inputs: Tensor, labels: Tensor, loss: Loss
     ) -> None:
         super().__init__(stack, recipe)
-        n_networks, n_records = labels.shape
+        (n_networks, n_records), self.loss = labels.shape[:2], _LOSSES[loss]
         self.inputs = nn.Buffer(inputs.flatten(0, 1), persistent=False)
-        self.labels = nn.Buffer(labels.flatten(), persistent=False)
+        self.labels = nn.Buffer(labels.flatten(0, 1), persistent=False)
         self.offsets = nn.Buffer(torch.arange(n_networks)[:, None] * n_records, persistent=False)
 
     def losses(self, rows: Tensor) -> Tensor:
         flat = (rows + self.offsets).flatten()
-        logits = padded_logits(
-            self.stack(self.inputs.index_select(0, flat).unflatten(0, rows.shape))
+        outputs = self.stack(self.inputs.index_select(0, flat).unflatten(0, rows.shape))
+        return (
+            self.loss(outputs.flatten(0, 1), self.labels[flat], reduction="none")
+            .view(len(rows), -1)
+            .mean(1)
         )
-        losses = functional.cross_entropy(logits.flatten(0, 1), self.labels[flat], reduction="none")
-        return losses.view(rows.shape).mean(1)
 
 
 def train_mlps(
     recipe: NetworkRecipe, datasets: Sequence[Records], seeds: Sequence[int]
 ) -> list[MlpModel]:
-    """One classifier per dataset. The datasets are equal in size."""
-    n_records, n_classes = len(datasets[0]), len(datasets[0].classes)
+    """One model per dataset. The datasets are equal in size."""
+    n_records, task = len(datasets[0]), datasets[0].task
     encoders = [encoder_for(recipe, records) for records in datasets]
     inputs = np.zeros((len(datasets), n_records, max(e.width for e in encoders)), np.float32)
     for padded, encoder, records in zip(inputs, encoders, datasets, strict=True):
         padded[:, : encoder.width] = encoder.transform(records.features)
-    labels = np.stack([records.labels for records in datasets]).astype(np.int64)
+    labels = np.stack([records.labels for records in datasets])
+    units = [] if task.has_probabilities else list(map(moments, labels))
+    for own, (centre, scale) in zip(labels, units, strict=False):
+        own[:] = (own - centre) / scale
+    labels = labels.astype(np.int64 if task.has_classes else np.float32)
 
     generators = [torch.Generator().manual_seed(seed) for seed in seeds]
     networks = [
-        untrained(recipe, encoder, n_classes, generator)
+        untrained(recipe, encoder, datasets[0], generator)
         for encoder, generator in zip(encoders, generators, strict=True)
     ]
     stack = MlpStack(networks, recipe.activation)
-    training = MlpTraining(stack, recipe, torch.from_numpy(inputs), torch.from_numpy(labels))
+    training = MlpTraining(
+        stack, recipe, torch.from_numpy(inputs), torch.from_numpy(labels), task.loss
+    )
     training.run(n_records, generators)
     curves = np.transpose(training.epoch_losses).tolist()
+    trained = [stack.network(index) for index in range(len(datasets))]
+    for weights, (centre, scale) in zip(trained, units, strict=False):
+        weights["centre"], weights["scale"] = torch.tensor(centre), torch.tensor(scale)
     return [
-        MlpModel(recipe, encoder, stack.network(index), {"train_loss": curves[index]})
+        MlpModel(recipe, encoder, trained[index], {"train_loss": curves[index]})
         for index, encoder in enumerate(encoders)
     ]

@@ -5,7 +5,7 @@ import io
 from typing import Any
 
 from mia.analysis import exposure
-from mia.analysis.verdict import conclusions, unit_of
+from mia.analysis.verdict import unit_of
 from mia.analysis.words import epsilon_worth_stating, percent, scale_in_words
 from mia.report import plots
 from mia.report.measured import Measured
@@ -18,8 +18,6 @@ _MOST_EXPOSED, _MAX_CLASSES, _MAX_JUDGED = 20, 30, 10
 
 def render(results: Measured) -> str:
     summary = results.summary
-    if "verdict" not in summary:  # from an earlier release
-        summary = summary | conclusions(summary, results.scores)
     best = max(summary["attacks"], key=lambda row: row["auc"])
     if summary["headline"]:
         best = next(
@@ -31,21 +29,19 @@ def render(results: Measured) -> str:
         members = members.sort_values("row_score").drop_duplicates("person", keep="last")
     exposed = members.nlargest(_MOST_EXPOSED, "score")
     classes = sorted(
-        (row for row in best.get("classes", []) if row["members"]), key=lambda row: -row["tpr"]
+        (row for row in best["classes"] if row["members"]), key=lambda row: -(row["tpr"] or 0)
     )
-    level, parts = best["at_fpr"][0]["level"], summary.get("exposure", [])
-    judged = [
-        {"name": exposure.name_of(part)} | part["figures"] for part in parts if part["figures"]
-    ]
+    level, parts = best["at_fpr"][0]["level"], summary["exposure"]
+    judged = [{"name": name, **own} for name, own in exposure.judged(parts)]
     return template("report.html.jinja").render(
-        summary | {"folds": summary.get("folds", 1)},
+        summary,
         best=best,
         level=level,
-        name_of=exposure.name_of,
+        group_name=exposure.group_name,
         unit=unit_of(summary),
         scale=scale_in_words(level),
         stated_epsilon=epsilon_worth_stating(summary["epsilon"]["lower_bound"]),
-        judged=sorted(judged, key=lambda part: -part["tpr_lower_bound"])[:_MAX_JUDGED],
+        judged=judged[:_MAX_JUDGED],
         n_judged=len(judged),
         n_unjudged=len(parts) - len(judged),
         needed=records_needed,

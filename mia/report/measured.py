@@ -1,17 +1,17 @@
 """What a run found, as the renderers read it."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import pandas as pd
 
+from mia.analysis.summary import Summary
 from mia.arrays import Floats
 from mia.stats.roc import Roc
 
 
 @dataclass(frozen=True, eq=False)
 class Measured:
-    summary: dict[str, Any]
+    summary: Summary
     scores: pd.DataFrame  # record, role, attack, score, p_value
     curves: dict[str, dict[str, list[float]]] = field(default_factory=dict)  # by model, then loss
 

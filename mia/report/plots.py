@@ -22,7 +22,7 @@ def save_roc_plot(results: Measured, file: Path) -> None:
 
 def roc_figure(results: Measured) -> "Figure":
     figure, axes = _canvas()
-    sizes = results.summary.get("people") or results.summary["records"]
+    sizes = results.summary["people"] or results.summary["records"]
     for attack in results.summary["attacks"]:
         roc = results.roc(attack["name"])
         levels = np.r_[0, np.geomspace(1 / sizes["nonmember"], 1, _MAX_POINTS)]

@@ -9,12 +9,14 @@ from typing import Any
 
 import pyarrow as pa
 
+from mia.analysis.summary import Run
 from mia.data.io.table_file import read_parquet
 from mia.errors import InputError
 from mia.report.html import REPORT_FILE, render
 from mia.report.measured import Measured
 from mia.report.out_folder import OutFolder, claimed
 from mia.report.own_files import RESULTS
+from mia.report.upgrade import upgrade, upgraded_run
 
 FORMAT = 1
 
@@ -23,6 +25,20 @@ ERROR_FILE = "error.txt"  # of a sweep's job that failed
 
 
 class Results(Measured):
+    """What an audit or an experiment found.
+
+    Attributes:
+        summary: All figures, with the keys of results.json.
+        scores: One row for each candidate and attack. It says who was a member.
+        curves: Each model's losses during training.
+
+    Example:
+        >>> import mia
+        >>> mia.audit_scores(range(400, 800), range(400)).save("run")
+        >>> Results.load("run").summary["verdict"]["outcome"]
+        'leaks'
+    """
+
     def to_dict(self) -> dict[str, Any]:
         """What results.json holds."""
         return json.loads(self._json())
@@ -37,7 +53,7 @@ class Results(Measured):
         return f'<iframe {frame} srcdoc="{html.escape(self.to_html())}"></iframe>'
 
     def __repr__(self) -> str:
-        return f"<Results: {self.summary.get('verdict', {}).get('message', 'see to_dict()')}>"
+        return f"<Results: {self.summary['verdict']['message']}>"
 
     def save(self, folder: str | Path | OutFolder) -> None:
         """Replace all of mia's earlier results there. Another's file of the same name is refused.
@@ -59,20 +75,26 @@ class Results(Measured):
 
     @classmethod
     def load(cls, folder: str | Path) -> "Results":
+        """Open the results that any release has saved in a folder."""
         folder = Path(folder)
-        summary, curves = read_summary(folder), folder / CURVES_FILE
+        stored, curves = _stored_summary(folder), folder / CURVES_FILE
         with _reading(folder):
-            return cls(
-                summary,
-                read_parquet(folder / SCORES_FILE),
-                json.loads(curves.read_text()) if curves.exists() else {},
-            )
+            scores = read_parquet(folder / SCORES_FILE)
+            losses = json.loads(curves.read_text()) if curves.exists() else {}
+            return cls(upgrade(stored, scores), scores, losses)
 
     def _json(self) -> str:
-        return json.dumps({"format": FORMAT} | self.summary, indent=2, allow_nan=False)
+        return json.dumps({"format": FORMAT, **self.summary}, indent=2, allow_nan=False)
 
 
-def read_summary(folder: Path) -> dict[str, Any]:
+def read_run(folder: Path) -> Run:
+    """Without reading the scores."""
+    stored = _stored_summary(folder)
+    with _reading(folder):
+        return upgraded_run(stored)
+
+
+def _stored_summary(folder: Path) -> dict[str, Any]:
     with _reading(folder):
         summary = json.loads((folder / SUMMARY_FILE).read_text())
         if summary["format"] != FORMAT:

@@ -5,6 +5,8 @@ import json
 import re
 from typing import Any
 
+from mia.analysis.summary import Run
+
 Setup = dict[str, Any]  # by dotted key; `target` itself holds the kind of the target
 
 # They say where and how fast a run goes, or what it reports.
@@ -12,7 +14,7 @@ _IGNORED = {"seed", "worker", "fpr", "groups", "data_dir", "cache_dir", "logger"
 _OPAQUE = re.compile(r"<\w+>")
 
 
-def setup_of(summary: dict[str, Any], position: int) -> Setup:
+def setup_of(summary: Run, position: int) -> Setup:
     """For one of a run's attacks."""
     config = {key: value for key, value in summary["config"].items() if key not in _IGNORED}
     if attacks := config.pop("attacks", None):
@@ -25,7 +27,7 @@ def setup_of(summary: dict[str, Any], position: int) -> Setup:
     if "." not in str(setup.get("attack")):  # a user's class keeps its full path
         setup["attack"] = name
     # Before results held the data's digest, only its place told it apart.
-    setup["data"] = summary.get("data") or summary["config"].get("data_dir")
+    setup["data"] = summary["data"] or summary["config"].get("data_dir")
     setup["version"] = summary["versions"].get("mia-lab")
     return setup
 

@@ -1,20 +1,25 @@
 """The precision-at-FPR table."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Literal
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from mia.analysis.exposure import name_of
+from mia.analysis.exposure import group_name
+from mia.analysis.summary import GroupRow, LevelFigures, Summary
 from mia.analysis.verdict import level_of, unit_of
 from mia.analysis.words import epsilon_worth_stating, scale_in_words
 from mia.report.results import Results
 from mia.stats.calibration import records_needed
 
-OPERATING_POINTS = ("calibrated", "roc", "native")
+OPERATING_POINTS: tuple[Literal["calibrated", "roc", "native"], ...] = (
+    "calibrated",
+    "roc",
+    "native",
+)
 
 _HEADERS = ("FPR level", "Threshold", "Precision", "TPR", "95% interval", "Real FPR", "Pinball")
 
@@ -30,19 +35,22 @@ def terminal() -> Console:
     return console
 
 
-def _print(console: Console, summary: dict[str, Any]) -> None:
+def _print(console: Console, summary: Summary) -> None:
     target, sizes = summary["target"], summary["records"]
     members, others = f"{sizes['member']:,} members", f"{sizes['nonmember']:,} non-members"
     if target["train_accuracy"] is not None:
         members = f"accuracy {target['train_accuracy']:.1%} on {members}"
         others = f"{target['test_accuracy']:.1%} on {others}"
+    elif target["train_score"] is not None:
+        members = f"{target['metric']} {target['train_score']:.3f} on {members}"
+        others = f"{target['test_score']:.3f} on {others}"
     console.print(f"\nTarget: {members}, {others}")
-    if people := summary.get("people"):
+    if people := summary["people"]:
         console.print(
             f"Those are the rows of {people['member']:,} and {people['nonmember']:,} people. "
             "The rates below count people."
         )
-    if defense := summary.get("defense"):
+    if defense := summary["defense"]:
         console.print(
             f"Defense: {defense['name']}, mean L1 distortion {defense['l1_distortion']:.3f}, "
             f"{defense['labels_changed']:.1%} of labels changed; without it, accuracy "
@@ -58,7 +66,7 @@ def _print(console: Console, summary: dict[str, Any]) -> None:
         for header in _HEADERS:
             table.add_column(header, justify="left" if header == "Threshold" else "right")
         for at in attack["at_fpr"]:
-            for row in _rows(at, summary.get("folds", 1), unit_of(summary)):
+            for row in _rows(at, summary["folds"], unit_of(summary)):
                 table.add_row(*row, style="bold" if row[1] == "calibrated" else None)
         console.print(table)
         if groups := attack.get("groups"):
@@ -66,31 +74,31 @@ def _print(console: Console, summary: dict[str, Any]) -> None:
     for finding in summary["findings"]:
         console.print(f"Note: {finding['message']}")
     console.print(f"Targets and shadows trained in this run: {summary['models_trained']}")
-    if verdict := summary.get("verdict"):
-        console.print(verdict["message"])
-        if verdict.get("severity"):
-            console.print(scale_in_words(level_of(summary)))
-        bound = epsilon_worth_stating(summary["epsilon"]["lower_bound"])
-        if verdict["outcome"] == "leaks" and bound:
-            console.print(f"The model's epsilon is at least {bound}, with 95% confidence.")
+    console.print((verdict := summary["verdict"])["message"])
+    if verdict["severity"]:
+        console.print(scale_in_words(level_of(summary)))
+    bound = epsilon_worth_stating(summary["epsilon"]["lower_bound"])
+    if verdict["outcome"] == "leaks" and bound:
+        console.print(f"The model's epsilon is at least {bound}, with 95% confidence.")
     if gate := summary.get("gate"):
         console.print(f"Gate: {gate['outcome']}. {gate['message']}")
 
 
-def _group_table(groups: list[dict[str, Any]]) -> Table:
+def _group_table(groups: list[GroupRow]) -> Table:
     level = f"{groups[0]['at_fpr'][0]['level'] * 100:g}%"
     table = Table(f"Group, at {level}", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for header in ("Members", "Common TPR", "FPR", "Conditional TPR", "FPR"):
         table.add_column(header, justify="right")
     for group in groups:
-        points = (group["at_fpr"][0][kind] for kind in ("common", "conditional"))
-        cells = [f"{at[rate]:.2%}" if at else "-" for at in points for rate in ("tpr", "fpr")]
+        points = group["at_fpr"][0]["common"], group["at_fpr"][0]["conditional"]
+        rates = (rate for at in points for rate in ((at["tpr"], at["fpr"]) if at else (None, None)))
+        cells = ["-" if rate is None else f"{rate:.2%}" for rate in rates]
         size = "-" if group["members"] is None else f"{group['members']:,}"
-        table.add_row(Text(name_of(group)), size, *cells)
+        table.add_row(Text(group_name(group)), size, *cells)
     return table
 
 
-def _rows(at: dict[str, Any], folds: int, unit: str) -> Iterator[list[str]]:
+def _rows(at: LevelFigures, folds: int, unit: str) -> Iterator[list[str]]:
     level = f"{at['level'] * 100:g}%"
     if at["calibrated"] is None:
         yield [

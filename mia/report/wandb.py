@@ -10,6 +10,7 @@ from typing import Any, Literal, Protocol, runtime_checkable
 import numpy as np
 from PIL import Image
 
+from mia.analysis.summary import Run
 from mia.errors import InputError, MiaError, first_line
 from mia.report.folders import folders_with
 from mia.report.plots import roc_figure
@@ -79,7 +80,7 @@ class WandbLogger:
                 project=self.project,
                 entity=self.entity,
                 name=self.name or f"{config['setup']}, seed {config.get('seed')}",
-                group=results.summary.get("sweep"),
+                group=results.summary["sweep"],
                 job_type=config["kind"]["attack"],
                 tags=self.tags,
                 dir=folder,
@@ -117,7 +118,7 @@ class WandbLogger:
         return folder / "wandb" / f"logged-{digest_of(place | what)}"
 
 
-def _config(summary: dict[str, Any], folder: Path) -> Setup:
+def _config(summary: Run, folder: Path) -> Setup:
     """With `kind.*` to filter by, and `setup` to group by: it is equal only across seeds."""
     setup = setup_of(summary, _MAIN)
     kinds = {key: setup.get(key) or "none" for key in ("dataset", "target", "attack", "defense")}
@@ -149,23 +150,30 @@ def _log_outcome(run: Any, results: Results) -> None:
     import wandb
 
     summary = results.summary
-    metrics = {
-        f"target/{key}": summary["target"][key] for key in ("train_accuracy", "test_accuracy")
+    metrics: dict[str, Any] = {
+        f"target/{key}": value for key, value in summary["target"].items() if key != "metric"
     }
-    if defense := summary.get("defense"):
-        metrics |= {f"defense/{key}": defense[key] for key in ("l1_distortion", "labels_changed")}
+    if defense := summary["defense"]:
+        metrics["defense/l1_distortion"] = defense["l1_distortion"]
+        metrics["defense/labels_changed"] = defense["labels_changed"]
         metrics["defense/undefended_test_accuracy"] = defense["undefended"]["test_accuracy"]
     metrics["models_trained"] = summary["models_trained"]
     table = wandb.Table(columns=["attack", "level", "threshold", *_RATES, "pinball_loss"])
     curve = wandb.Table(columns=["attack", "fpr", "tpr"])
     for attack in summary["attacks"]:
         name = attack["name"]
-        own = {key: attack[key] for key in ("auc", "accuracy", "seconds", "n_shadows")}
+        own: dict[str, Any] = {
+            "auc": attack["auc"],
+            "accuracy": attack["accuracy"],
+            "seconds": attack["seconds"],
+            "n_shadows": attack["n_shadows"],
+        }
         if first := attack["at_fpr"][0]["calibrated"]:
-            own |= {rate: first[rate] for rate in ("precision", "tpr", "fpr")}
+            own |= {"precision": first["precision"], "tpr": first["tpr"], "fpr": first["fpr"]}
         for at in attack["at_fpr"]:
-            for threshold in filter(at.get, OPERATING_POINTS):
-                point = at[threshold]
+            for threshold in OPERATING_POINTS:
+                if not (point := at[threshold]):
+                    continue
                 low, high = point.get("tpr_interval", (None, None))
                 rates = point["precision"], point["tpr"], point["fpr"], low, high
                 table.add_data(name, at["level"], threshold, *rates, at["pinball_loss"])

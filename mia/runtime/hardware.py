@@ -2,10 +2,9 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Literal
+from typing import Literal
 
 from threadpoolctl import threadpool_limits
 
@@ -54,17 +53,3 @@ def one_blas_thread() -> Iterator[None]:
     """NumPy's and SciPy's thread pools slow each other down, and round by their size."""
     with threadpool_limits(1, "blas"):
         yield
-
-
-def side_by_side(jobs: Sequence[Callable[[], Any]], cores: int) -> list[Any]:
-    """Each job's result, from threads. This one takes the first job, then any not yet begun."""
-    if cores == 1:
-        return [job() for job in jobs]
-    pool = ThreadPoolExecutor(cores - 1)
-    try:
-        futures = {at: pool.submit(jobs[at]) for at in range(1, len(jobs))}
-        own = {0: jobs[0]()}
-        own |= {at: jobs[at]() for at in reversed(futures) if futures[at].cancel()}
-        return [own[at] if at in own else futures[at].result() for at in range(len(jobs))]
-    finally:
-        pool.shutdown(cancel_futures=True)

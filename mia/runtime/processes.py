@@ -1,12 +1,10 @@
-"""Share a list of fits between this process and helpers, which join in once they have started."""
+"""Share work between this thread and pools of threads or processes."""
 
-import threading
 import time
 import warnings
-from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
-from contextlib import ExitStack, suppress
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import partial
 from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -20,58 +18,74 @@ _SECONDS_TO_START = 1.0  # of a helper, which imports the model's library
 _BYTES_FOR_HELPERS, _COPIES = 4 * 10**9, 3  # a fit takes a few times its data and its model
 
 
+def side_by_side(jobs: Sequence[Callable[[], T]], cores: int) -> list[T]:
+    """Each job's result, from threads. This one takes the first job, then any not yet begun."""
+    if cores == 1:
+        return [job() for job in jobs]
+    pool = ThreadPoolExecutor(cores - 1)
+    try:
+        futures = [pool.submit(job) for job in jobs[1:]]
+        return [jobs[0](), *_finished(futures, jobs[1:])]
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
 def with_helpers(
     fit: Callable[[Any], T], tasks: Sequence[Any], example: object, advance: progress.Advance
 ) -> list[T]:
-    """`fit` of each task. Who computes one changes nothing, as all get the same threads.
+    """`fit` of each task, here and in helper processes, which join in once they have started.
 
-    `example` is about as large as a fitted model.
+    Who computes one changes nothing, as all get the same threads. `example` is about as large as a
+    fitted model.
     """
-    threads = max(usable_cores() // max(len(tasks), 1), 1)
-    queue, results = _Queue(fit, tasks), {}
-    with threadpool_limits(threads), ExitStack() as helpers:
-        start = time.perf_counter()
-        while (number := queue.take()) is not None:
-            results[number] = fit(tasks[number])
-            advance(1)
-            left = len(tasks) - 1
-            if not number and (time.perf_counter() - start) * left > _SECONDS_TO_START:
-                for _ in range(_affordable(min(usable_cores(), left) - 1, (fit, example))):
-                    helpers.callback(queue.add_helper(threads).shutdown, kill_workers=True)
-        for number, future in queue.lent.items():
-            # What a helper fails at is done here, where the error is the user's to see.
-            results[number] = fit(tasks[number]) if future.exception() else future.result()
-            advance(1)
-    return [results[number] for number in range(len(tasks))]
+    from joblib.externals.loky import ProcessPoolExecutor
 
+    def here(task: Any) -> T:
+        result = fit(task)
+        advance(1)
+        return result
 
-class _Queue:
-    def __init__(self, fit: Callable[[Any], Any], tasks: Sequence[Any]) -> None:
-        self._fit, self._tasks, self._lock = fit, tasks, threading.Lock()
-        self._waiting = deque(range(len(tasks)))
-        self.lent: dict[int, Future[Any]] = {}
+    def elsewhere(task: Any) -> T:
+        result = processes.submit(fit, task).result()
+        advance(1)
+        return result
 
-    def take(self) -> int | None:
-        with self._lock:
-            return self._waiting.popleft() if self._waiting else None
-
-    def add_helper(self, threads: int) -> Any:
-        from joblib.externals.loky import ProcessPoolExecutor
-
+    threads = max(usable_cores() // len(tasks), 1)
+    with threadpool_limits(threads):
+        start, first, others = time.perf_counter(), here(tasks[0]), tasks[1:]
+        is_slow = (time.perf_counter() - start) * len(others) > _SECONDS_TO_START
+        count = is_slow and _affordable(min(usable_cores(), len(others)) - 1, (fit, example))
+        if not count:
+            return [first, *map(here, others)]
         # Not multiprocessing's, whose processes either fork or run the user's script again.
-        pool = ProcessPoolExecutor(1, env=dict.fromkeys(THREAD_LIMITS, str(threads)))
-        ready = pool.submit(_prepare, self._fit)
-        threading.Thread(target=self._feed, args=[pool, ready], daemon=True).start()
-        return pool
+        processes = ProcessPoolExecutor(count, env=dict.fromkeys(THREAD_LIMITS, str(threads)))
+        # Each thread hands over one task at a time, and none before a process is ready for it.
+        feeders = ThreadPoolExecutor(
+            count, initializer=lambda: wait([processes.submit(_prepare, fit)])
+        )
+        try:
+            futures = [feeders.submit(elsewhere, task) for task in others]
+            return [
+                first,
+                *_finished(futures, [partial(here, task) for task in others], retry=True),
+            ]
+        finally:
+            feeders.shutdown(wait=False, cancel_futures=True)
+            processes.shutdown(kill_workers=True)
 
-    def _feed(self, pool: Any, last: Future[Any]) -> None:
-        with suppress(Exception):  # the pool was shut down
-            while not last.exception():
-                with self._lock:
-                    if not self._waiting:
-                        return
-                    last = pool.submit(self._fit, self._tasks[self._waiting[-1]])
-                    self.lent[self._waiting.pop()] = last
+
+def _finished(
+    futures: Sequence[Future[T]], jobs: Sequence[Callable[[], T]], retry: bool = False
+) -> list[T]:
+    """This thread does those that no pool has begun, from the last.
+
+    With `retry` it also does those that failed there, so that an error is the user's to see.
+    """
+    own = {at: jobs[at]() for at in reversed(range(len(jobs))) if futures[at].cancel()}
+    for at, future in enumerate(futures):
+        if at not in own:
+            own[at] = jobs[at]() if retry and future.exception() else future.result()
+    return [own[at] for at in range(len(jobs))]
 
 
 def _prepare(fit: object) -> None:

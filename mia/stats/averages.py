@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from mia.stats.binomial import clopper_pearson
+
 _TAIL = 0.025
 
 
@@ -31,7 +33,7 @@ def mean_rate(rates: Sequence[float], n_records: int) -> Estimate:
     if low is None or high is None:
         return Estimate(mean)
     trials = n_records * len(rates)
-    least, most = _clopper_pearson(round(mean * trials), trials)
+    least, most = clopper_pearson(round(mean * trials), trials, _TAIL)
     return Estimate(mean, min(low, least), max(high, most))
 
 
@@ -47,7 +49,7 @@ def mean_precision(
     if not tpr + fpr:
         return None
     true, false = round(sum(tprs) * n_members), round(sum(fprs) * n_nonmembers)
-    shares = np.array(_clopper_pearson(true, true + false))
+    shares = np.array(clopper_pearson(true, true + false, _TAIL))
     log_odds = list(special.logit(shares) + math.log(n_nonmembers / n_members))
     if tpr and fpr and len(tprs) > 1:
         margin = _margin(list(np.divide(tprs, tpr) - np.divide(fprs, fpr)))
@@ -59,11 +61,3 @@ def mean_precision(
 def _margin(values: Sequence[float]) -> float:
     n = len(values)
     return float(special.stdtrit(n - 1, 1 - _TAIL) * np.std(values, ddof=1) / math.sqrt(n))
-
-
-def _clopper_pearson(hits: int, trials: int) -> tuple[float, float]:
-    misses = trials - hits
-    return (
-        float(special.betaincinv(hits, misses + 1, _TAIL)) if hits else 0.0,
-        float(special.betaincinv(hits + 1, misses, 1 - _TAIL)) if misses else 1.0,
-    )

@@ -5,9 +5,9 @@ the same for the negatives (Kairouz et al. 2015, arXiv:1311.0776, Thm. 2.1).
 """
 
 import numpy as np
-from scipy import special
 
 from mia.arrays import Mask
+from mia.stats.binomial import clopper_pearson
 
 
 def epsilon_lower_bound(
@@ -22,5 +22,4 @@ def epsilon_lower_bound(
 
 
 def _lower_rate(successes: Mask, tail: float) -> float:
-    count = np.count_nonzero(successes)
-    return special.betaincinv(count, len(successes) - count + 1, tail) if count else 0.0
+    return clopper_pearson(int(np.count_nonzero(successes)), len(successes), tail)[0]

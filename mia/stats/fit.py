@@ -3,16 +3,15 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
-from mia.arrays import Floats, Ints
+from mia.arrays import Floats, Ints, Mask
 
 HARDLY_RELATED = 0.6  # AUC
-_MAX_CELLS, _MAX_CLASSES = 1 << 20, 50
+_MAX_CELLS, MAX_COLUMNS_RANKED = 1 << 20, 50
 
 
 class Fit(NamedTuple):
-    auc: float  # of each class's probability, for that class against the rest
+    auc: float  # over all columns' pairs of a positive and a negative record
     error: float  # its standard error
     chance_error: float  # the same, if outputs and labels are unrelated
 
@@ -24,20 +23,25 @@ class Fit(NamedTuple):
         )
 
     @classmethod
-    def of(cls, logits: Floats, labels: Ints) -> "Fit":
+    def of(cls, scores: Floats, is_positive: Mask, *, exclusive: bool = False) -> "Fit":
+        """Both are (records, columns). With `exclusive`, a record is positive in just one."""
         from scipy import stats
 
-        classes = np.argsort(-np.bincount(labels), kind="stable")[:_MAX_CLASSES]
-        rows = np.random.default_rng(0).permutation(len(labels))[: _MAX_CELLS // logits.shape[1]]
-        is_class = labels[rows, None] == classes
-        ranks = stats.rankdata(special.log_softmax(logits[rows], axis=1)[:, classes], axis=0)
-        n, sizes = len(rows), is_class.sum(axis=0)
+        ranks = stats.rankdata(scores, axis=0)
+        n, sizes = len(scores), is_positive.sum(axis=0)
         pairs = sizes * (n - sizes)
         if not pairs.any():
             return cls(0.5, 0.5, 0.5)
-        auc = float(((ranks * is_class).sum(axis=0) - sizes * (sizes + 1) / 2).sum() / pairs.sum())
+        auc = float(
+            ((ranks * is_positive).sum(axis=0) - sizes * (sizes + 1) / 2).sum() / pairs.sum()
+        )
         # Mann and Whitney's variance. Two classes say the same thing twice.
-        n_classes = int(np.count_nonzero(pairs))
-        repeats = n_classes / max(n_classes - 1, 1)
+        n_columns = int(np.count_nonzero(pairs))
+        repeats = n_columns / max(n_columns - 1, 1) if exclusive else 1
         by_chance = float(np.sqrt(repeats * (n + 1) / 12 / pairs.sum()))
         return cls(auc, by_chance * 2 * (auc * (1 - auc)) ** 0.5, by_chance)
+
+
+def sampled_rows(outputs: Floats) -> Ints:
+    """Enough of them to measure a fit."""
+    return np.random.default_rng(0).permutation(len(outputs))[: _MAX_CELLS // outputs.shape[1]]

@@ -1,13 +1,20 @@
 """The three ways to choose a threshold. Each gives None where the records are too few."""
 
-from typing import Any
+from typing import NotRequired
+
+from typing_extensions import TypedDict
 
 from mia.arrays import Floats, Mask
 from mia.stats.calibration import records_needed
 from mia.stats.roc import Roc
 from mia.stats.roles import Roles
 
-Point = dict[str, Any]
+
+class Point(TypedDict):
+    tpr: float
+    fpr: float
+    precision: float | None
+    tpr_interval: NotRequired[list[float]]  # of a calibrated point
 
 
 def calibrated_point(p_values: Floats, roles: Roles, level: float) -> Point | None:
@@ -16,7 +23,8 @@ def calibrated_point(p_values: Floats, roles: Roles, level: float) -> Point | No
         return None
     (low, high), flagged = roles.ranking(p_values).interval(level), p_values <= level
     point = rates(flagged[roles.member], flagged[roles.nonmember])
-    return point | {"tpr_interval": [min(low, point["tpr"]), high]}
+    point["tpr_interval"] = [min(low, point["tpr"]), high]
+    return point
 
 
 def roc_point(roc: Roc, n_nonmembers: int, level: float) -> Point | None:

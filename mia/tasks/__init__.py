@@ -1,1 +1,1 @@
-"""x"""
+"""One kind of prediction a file: how its labels and outputs are read, and its signals."""

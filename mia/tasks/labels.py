@@ -7,20 +7,22 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from mia.arrays import Ints
 from mia.errors import InputError
-
-_ONLY_CLASSIFIERS = "Only classifiers with one label per record can be audited."
+from mia.tasks.columns import is_indicator
 
 
 def label_column(labels: Any) -> tuple[Ints, list[str]]:
     """Codes into the sorted distinct labels. One-hot rows count as their column's number."""
+    labels = labels.toarray() if sparse.issparse(labels) else labels
     values = labels if isinstance(labels, pd.Series) else np.asarray(labels)
     if values.ndim == 2 and values.shape[1] > 1:
-        if not (np.isin(values, [0, 1]).all() and (values.sum(axis=1) == 1).all()):
+        if not (is_indicator(values) and (values.sum(axis=1) == 1).all()):
             raise InputError(
-                f"The labels have several columns but are not one-hot. {_ONLY_CLASSIFIERS}"
+                "The labels have several columns but are not one-hot, as a classifier with one "
+                "class per record needs. Name the task: multilabel or regression."
             )
         values = values.argmax(axis=1)
     codes, distinct = pd.factorize(
@@ -33,12 +35,11 @@ def label_column(labels: Any) -> tuple[Ints, list[str]]:
     merged, names = pd.factorize(np.array(list(map(class_name, distinct)), object))
     codes, names = merged[codes], list(names)
     if distinct.dtype.kind == "f" and (distinct % 1 != 0).any() and len(names) > len(codes) ** 0.5:
-        raise InputError(f"The labels are continuous, as in a regression. {_ONLY_CLASSIFIERS}")
+        raise InputError(
+            "The labels are continuous, but the outputs are a classifier's. For a regression, give "
+            "one output for each column of labels."
+        )
     return codes, names
-
-
-def names_of(labels: Any) -> list[str] | None:
-    return None if labels is None else label_column(labels)[1]
 
 
 def class_name(value: Any) -> str:
@@ -67,6 +68,6 @@ def assumed_classes(names: Sequence[str], n_columns: int) -> list[str]:
         raise InputError(
             f"The labels have {len(names):,} distinct values, such as '{names[-1]}', and the "
             f"model's outputs stand for {n_columns:,} classes. Give one column per class, and "
-            f"name the classes in their order. {_ONLY_CLASSIFIERS}"
+            "name the classes in their order, or name the task: regression."
         )
     return list(names)

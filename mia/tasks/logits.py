@@ -1,16 +1,16 @@
 """Whatever a classifier answers, as finite logits."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mia.arrays import Floats
 from mia.errors import InputError
+from mia.tasks.base import OutputKind
+from mia.tasks.columns import output_matrix
 from mia.tasks.labels import class_name, columns_of
-
-OutputKind = Literal["auto", "probabilities", "logits"]
 
 FLOOR = 1e-300
 _SUM_TOLERANCE = 0.01  # of half-precision probabilities
@@ -41,37 +41,23 @@ def predicted_classes(
     return _from_probabilities(one_hot.astype(np.float64)), list(names or [])
 
 
-def as_logits(outputs: Any, kind: OutputKind = "auto") -> Floats:
-    """One column is the second of two classes."""
-    try:
-        values = np.asarray(outputs, np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            "The model's outputs are not one row of numbers per record. Give probabilities or "
-            "logits, with one column per class."
-        ) from error
-    if values.ndim not in (1, 2):
-        raise InputError(
-            f"The model's outputs have the shape {values.shape}. Only classifiers with one label "
-            "per record can be audited: give one column per class."
-        )
-    values = values.reshape(len(values), -1)
-    if (bad := np.isnan(values).any(axis=1)).any():
-        raise InputError(
-            f"The model's outputs are missing or NaN for {bad.sum():,} records, first for record "
-            f"{bad.argmax() + 1:,}. Mend the model or its inputs, or remove those records."
-        )
+def as_logits(outputs: Any, kind: OutputKind = "auto", floor: float | None = None) -> Floats:
+    """One column is the second of two classes.
+
+    A probability of 0 counts as `floor`, by default a tenth of the smallest other one.
+    """
+    values = output_matrix(outputs)
     low, high = values.min(), values.max()
     if kind != "logits":
         totals = values.sum(axis=1)
         if low >= 0 and values.shape[1] > 1 and totals[0] > 2 and np.ptp(totals) < 0.1 * totals[0]:
             # Percentages, or votes.
             if np.allclose(totals, 100, rtol=0.05):
-                return _from_probabilities((values / 100).clip(max=1))
+                return _from_probabilities((values / 100).clip(max=1), floor)
             if np.allclose(totals, totals[0]):
-                return _from_probabilities((values / totals[0]).clip(max=1))
+                return _from_probabilities((values / totals[0]).clip(max=1), floor)
         if low >= -_RANGE_TOLERANCE and high <= 1 + _RANGE_TOLERANCE:
-            return _from_probabilities(values.clip(0, 1))
+            return _from_probabilities(values.clip(0, 1), floor)
     if values.shape[1] == 1 and low >= (_SATURATED if kind == "logits" else 0):
         raise InputError(
             f"The outputs run from {low:g} to {high:g}, like a score on a scale of its own, and "
@@ -87,7 +73,7 @@ def as_logits(outputs: Any, kind: OutputKind = "auto") -> Floats:
     return with_two_columns(values.clip(finite.min(initial=0) - 1, finite.max(initial=0) + 1))
 
 
-def _from_probabilities(values: Floats) -> Floats:
+def _from_probabilities(values: Floats, floor: float | None = None) -> Floats:
     if values.shape[1] == 1:
         values = np.column_stack([1 - values, values])
     sample = values[:_ROWS_PER_BLOCK]
@@ -96,11 +82,11 @@ def _from_probabilities(values: Floats) -> Floats:
     if (over := values.sum(axis=1) > 1 + rounding + _SUM_TOLERANCE).any():
         raise InputError(
             f"The probabilities of record {over.argmax() + 1:,} add up to "
-            f"{values[over.argmax()].sum():.3g}. Multi-label models cannot be audited; if the "
-            "model has one label per record, give one column per class, or declare them as "
-            "logits."
+            f"{values[over.argmax()].sum():.3g}. For a multi-label model, give the labels as "
+            "columns of 0 and 1, or name the task: multilabel. Otherwise give one column per "
+            "class, or declare them as logits."
         )
-    floor = min(values.min(where=values > 0, initial=1), 0.1) / 10
+    floor = floor or min(values.min(where=values > 0, initial=1), 0.1) / 10
     blocks = np.split(values, range(_ROWS_PER_BLOCK, len(values), _ROWS_PER_BLOCK))
     return np.concatenate([logits_of(block, floor) for block in blocks])
 

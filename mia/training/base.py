@@ -10,9 +10,44 @@ from mia.data.records import Records
 Curves = dict[str, list[float]]  # one value per epoch or tree, by the name of the loss
 
 
-class Model(Protocol):
+class OutputModel(Protocol):
+    def outputs(self, records: Records) -> Floats:
+        """One row per record, and one column for each of the records' `classes`."""
+
+
+@runtime_checkable
+class LogitModel(Protocol):
     def logits(self, records: Records) -> Floats:
-        """One row per record and one column per class. Two classes may share one column."""
+        """A classifier's outputs. Two classes may share one column."""
+
+
+Model = OutputModel | LogitModel
+
+
+def asker_of(model: Model) -> Callable[[Records], Floats]:
+    return model.logits if isinstance(model, LogitModel) else model.outputs
+
+
+@runtime_checkable
+class HasCurves(Protocol):
+    @property
+    def curves(self) -> Curves: ...
+
+
+def curves_of(model: object) -> Curves:
+    return model.curves if isinstance(model, HasCurves) else {}
+
+
+@runtime_checkable
+class Searching(Protocol):
+    """A recipe or an attack that may tune its settings."""
+
+    @property
+    def search_trials(self) -> int: ...
+
+
+def trials_of(part: object) -> int:
+    return part.search_trials if isinstance(part, Searching) else 0
 
 
 @runtime_checkable

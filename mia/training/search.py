@@ -17,7 +17,7 @@ from mia.errors import MiaError
 from mia.runtime import progress
 from mia.runtime.seeds import derive_rng
 from mia.stats.roc import Roc
-from mia.training.base import Learner
+from mia.training.base import Learner, asker_of
 from mia.training.regression import Prune
 
 VERSION = 1
@@ -106,11 +106,16 @@ class _Referee:
         return self.pruned
 
 
-def validation_auc(learner: Learner, records: Records, seed: int) -> float:
-    """Fit on 80% of the records; on the rest, the one-against-rest AUC averaged over classes."""
+def validation_merit(learner: Learner, records: Records, seed: int) -> float:
+    """Fit on 80% of the records, and judge on the rest.
+
+    For classes that is the one-against-rest AUC averaged over them, or else the task's utility.
+    """
     order = derive_rng(seed, "validation").permutation(len(records))
     validation, train = map(records.take, np.split(order, [int(_VALIDATION_SHARE * len(order))]))
-    logits = in_batches(learner.fit(train, seed).logits, validation)
+    logits, task = in_batches(asker_of(learner.fit(train, seed)), validation), records.task
+    if not task.has_classes:
+        return task.utility(task.graded(logits, validation.labels), validation.labels)
     confidence = special.log_softmax(logits.astype(np.float64), axis=1)
     present = np.unique(validation.labels)
     if len(present) < 2:

@@ -18,7 +18,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import SVC, LinearSVC
 
-from mia.adapters.model_files import input_names, load_model, match_inputs
+from mia.adapters.base import adapter_of
+from mia.adapters.model_files import load_model, match_inputs
 from mia.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
@@ -182,7 +183,11 @@ def exported(answer, names=None, shape=(2, 3), fixed=False, dtype=torch.float32)
 def test_torch_exports_give_their_logits(load, answer, options):
     model = load(exported(answer, **options))
     np.testing.assert_allclose(model(FRAME), LOGITS, atol=5e-3 if "dtype" in options else 1e-5)
-    assert (model.output_kind, model.classes_, input_names(model)) == ("logits", None, None)
+    assert (model.output_kind, model.classes_, adapter_of(model).input_names()) == (
+        "logits",
+        None,
+        None,
+    )
 
 
 def test_the_label_gives_the_order_of_the_classes(load):
@@ -221,7 +226,7 @@ def test_text_inputs_get_the_strings_that_the_model_knows(load, missing):
     ]
     model = load(to_onnx(fitted, initial_types=types))
     assert model.text_inputs == [True, False]
-    assert match_inputs(input_names(model), ["size", "marital-status"]) == list(table)
+    assert match_inputs(adapter_of(model).input_names(), ["size", "marital-status"]) == list(table)
     for cells in (codes, pd.array(codes, "Int64"), [each or "" for each in written]):
         scores = model(table.assign(**{"marital-status": cells}))
         np.testing.assert_allclose(scores, fitted.predict_proba(table), atol=1e-5)

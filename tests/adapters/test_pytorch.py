@@ -16,7 +16,7 @@ from torch.utils import data
 from torch.utils.data import DataLoader, TensorDataset, default_collate
 
 import mia
-from mia.adapters.predictions import answers_of
+from mia.adapters.predictions import predictions_of
 from mia.adapters.pytorch import loaders
 from mia.adapters.pytorch.loaders import read
 from mia.adapters.pytorch.modules import predictor, scores_in
@@ -78,7 +78,7 @@ def joined(members, others):
 
 
 def assert_answers(model, inputs, expected):
-    np.testing.assert_allclose(answers_of(model, inputs, "logits").logits, expected, atol=1e-5)
+    np.testing.assert_allclose(predictions_of(model, inputs, "logits").outputs, expected, atol=1e-5)
 
 
 def sides(make):
@@ -180,7 +180,7 @@ def test_no_random_generator_of_the_user_moves():
     before = states()
     dataset = Noisy(lambda: random.random() + np.random.rand() + torch.rand(()), 0)  # noqa: NPY002
     inputs, _ = read(DataLoader(dataset, sampler=Oversampler(dataset, generator=own)), "members")
-    answers_of(around(NET, lambda self, x: self[0](x) + torch.randn(3)), inputs)
+    predictions_of(around(NET, lambda self, x: self[0](x) + torch.randn(3)), inputs)
     assert (len(inputs), states()) == (30, before)
 
 

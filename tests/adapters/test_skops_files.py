@@ -23,7 +23,6 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import check_array
 
-from mia.adapters import model_files
 from mia.adapters.model_files import load_model
 from mia.errors import InputError
 
@@ -270,6 +269,6 @@ def test_a_wrong_node_count_is_refused_even_with_the_flag(load, count):
 
 
 def test_a_file_that_unpacks_past_the_limit_is_refused(load, monkeypatch):
-    monkeypatch.setattr(model_files, "MAX_BYTES", 10**5)
+    monkeypatch.setattr("mia.adapters.scikit_learn.MAX_BYTES", 10**5)
     with pytest.raises(InputError, match="unpacks to over the limit"):
         load(np.zeros(10**5))

@@ -70,7 +70,7 @@ def test_every_copy_of_the_outputs_is_left_out(tmp_path):
     own = {"sex": np.where(X[:, 5] > 0, "f", "m"), "telling": X[:, 0] > 0.5, "rare": X[:, 1] > 3.5}
     saved = pd.DataFrame(answers, columns=names).add_prefix("p_")
     TABLE.assign(**own, **copies, y=names[Y], m=MEMBER).join(saved).to_csv(tmp_path / "t.csv")
-    layout = Layout(label="y", probabilities=["p_*"])
+    layout = Layout(label=["y"], probabilities=["p_*"])
     subject = layout.of_members(TableFile(path=tmp_path / "t.csv"), "m")
     assert list(subject.records.features) == [*TABLE, *own]
     handed_through = halves(TABLE.join(saved), Y)

@@ -12,11 +12,11 @@ from scipy import special, stats
 from mia.attacks.lira import Lira
 from mia.attacks.lira_offline import OfflineLira
 from mia.attacks.marginal import Marginal
-from mia.attacks.signals import hinge, log_odds
 from mia.data.blinding import Blinded
 from mia.data.records import Records
 from mia.data.split import RandomSplit, Split
 from mia.errors import InputError, MiaError
+from mia.tasks.confidence import hinge, log_odds
 
 
 @pytest.fixture

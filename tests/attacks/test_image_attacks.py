@@ -17,7 +17,6 @@ from safetensors.torch import save_file
 
 from mia.analysis.findings import unrelated_weights
 from mia.attacks.bayesian import Base
-from mia.attacks.contrast import _summary
 from mia.attacks.entropy import Entropy
 from mia.attacks.gaussian import Gaussian
 from mia.attacks.learned import Learned
@@ -29,7 +28,6 @@ from mia.attacks.regressors.backbones import Backbone, FeatureHead, FineTuned, F
 from mia.attacks.regressors.embedder import Embedder
 from mia.attacks.regressors.fine_tuning import FineTuning
 from mia.attacks.rmia import Rmia
-from mia.attacks.signals import hinge, is_correct, log_odds
 from mia.attacks.surrogate import Surrogate
 from mia.data.member_list import ListedSplit
 from mia.data.records import Records
@@ -42,7 +40,9 @@ from mia.lab.lab import Lab
 from mia.models.boosting import CatBoost
 from mia.models.mlp import Mlp
 from mia.models.vision.convnets import Cnn32, FastNet, ResNet, Timm
+from mia.report.own_files import _summary
 from mia.runtime.hardware import Hardware
+from mia.tasks.confidence import hinge, is_correct, log_odds
 from mia.training.families import Normal, QuantileGrid
 from mia.training.regression import SignalData
 

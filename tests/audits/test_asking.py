@@ -25,11 +25,11 @@ from sklearn.svm import SVC
 
 import mia
 from mia.adapters.inputs import Inputs
-from mia.adapters.predictions import answers_of
-from mia.attacks.signals import hinge
+from mia.adapters.predictions import predictions_of
 from mia.errors import InputError
 from mia.report.results import Results
 from mia.stats.fit import Fit
+from mia.tasks.confidence import hinge
 from mia.tasks.logits import as_logits
 
 RECORDS = blobs(600)
@@ -149,7 +149,7 @@ def test_one_against_one_scores_are_turned_into_classes(n_classes):
     pairwise = SVC(decision_function_shape="ovo")
     searched = GridSearchCV(make_pipeline(pairwise), {}, cv=2).fit(*data)
     for model in (pairwise.fit(*data), pairwise.decision_function, searched):
-        logits = answers_of(model, Inputs.of(records.features)).logits
+        logits = predictions_of(model, Inputs.of(records.features)).outputs
         np.testing.assert_allclose(logits[:, -expected.shape[1] :], expected)
 
 

@@ -26,7 +26,7 @@ from torch.utils.data import DataLoader, Dataset, TensorDataset
 
 import mia
 from mia.adapters.inputs import Inputs
-from mia.adapters.predictions import answers_of
+from mia.adapters.predictions import predictions_of
 from mia.errors import InputError
 from mia.report.results import Results
 
@@ -147,7 +147,9 @@ def test_logits_are_read_where_probabilities_have_rounded_to_one():
     line = LogisticRegression().fit(X, binary)
     line.coef_ *= 100
     assert (line.predict_proba(X) == 1).any()
-    np.testing.assert_array_equal(answers_of(line, inputs).logits[:, 1], line.decision_function(X))
+    np.testing.assert_array_equal(
+        predictions_of(line, inputs).outputs[:, 1], line.decision_function(X)
+    )
     native = xgboost.train(
         {"objective": "binary:logistic", "nthread": 1}, xgboost.DMatrix(X, binary)
     )
@@ -159,10 +161,12 @@ def test_logits_are_read_where_probabilities_have_rounded_to_one():
         (light, light.predict(X)),
     ]:
         np.testing.assert_allclose(
-            special.expit(answers_of(model, inputs).logits[:, 1]), expected, 1e-5
+            special.expit(predictions_of(model, inputs).outputs[:, 1]), expected, 1e-5
         )
     machine = SVC().fit(X, Y)
-    np.testing.assert_array_equal(answers_of(machine, inputs).logits, machine.decision_function(X))
+    np.testing.assert_array_equal(
+        predictions_of(machine, inputs).outputs, machine.decision_function(X)
+    )
 
 
 LETTERS = np.array(list("edcba"))

@@ -326,7 +326,7 @@ def test_copies_of_the_outputs_are_no_features():
         "guess": OUTPUTS.to_numpy().argmax(1),
     }
     SAVED.assign(**extra, one=1).to_csv("more.csv", index=False)
-    subject = Layout(label="y", probabilities=["p_*"]).of_members(
+    subject = Layout(label=["y"], probabilities=["p_*"]).of_members(
         TableFile(path="more.csv"), "in_train"
     )
     assert list(subject.records.features) == [*FEATURES, "one"]

@@ -19,10 +19,10 @@ from sklearn.ensemble import RandomForestClassifier
 
 import mia
 from mia.adapters.inputs import Inputs
-from mia.adapters.predictions import answers_of
-from mia.attacks.signals import hinge
+from mia.adapters.predictions import predictions_of
 from mia.errors import InputError
 from mia.report.results import Results
+from mia.tasks.confidence import hinge
 
 RECORDS = blobs(200)
 X, Y, MEMBER = RECORDS.features, RECORDS.labels, RECORDS.ids < 120
@@ -211,7 +211,7 @@ def test_a_native_booster_answers_at_its_best_iteration():
     model = xgboost.train({"objective": "binary:logistic", "nthread": 1}, train, 99, **options)
     best = model[: model.best_iteration + 1].predict(xgboost.DMatrix(X), output_margin=True)
     assert model.num_boosted_rounds() == model.best_iteration + 6
-    np.testing.assert_allclose(answers_of(model, Inputs.of(X)).logits[:, 1], best)
+    np.testing.assert_allclose(predictions_of(model, Inputs.of(X)).outputs[:, 1], best)
 
 
 class Logistic:
@@ -240,6 +240,6 @@ def test_boosters_with_an_objective_of_the_users_own():
         (bare, "logits", bare.predict(xgboost.DMatrix(X), output_margin=True)),
         (cat, "auto", cat.predict(X, "RawFormulaVal")),
     ]:
-        np.testing.assert_allclose(answers_of(model, Inputs.of(X), kind).logits[:, 1], margins)
+        np.testing.assert_allclose(predictions_of(model, Inputs.of(X), kind).outputs[:, 1], margins)
     with pytest.raises(InputError, match='give outputs="logits"'):
-        answers_of(bare, Inputs.of(X))
+        predictions_of(bare, Inputs.of(X))

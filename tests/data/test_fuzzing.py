@@ -180,8 +180,10 @@ def test_odd_cells_in_saved_predictions(tmp_path):
             print(*(changes.get((at, n), cell) for n, cell in enumerate(row)), sep=";", file=text)
         (file := tmp_path / "saved.csv").write_text(text.getvalue())
         with suppress(InputError):
-            subject = Layout(label="y", probabilities=["p_*"]).of_members(TableFile(path=file), "m")
-            assert np.isfinite(subject.logits).all()
+            subject = Layout(label=["y"], probabilities=["p_*"]).of_members(
+                TableFile(path=file), "m"
+            )
+            assert np.isfinite(subject.outputs).all()
 
     check()
 

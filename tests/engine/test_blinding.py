@@ -13,7 +13,6 @@ from PIL import Image
 from sklearn.neighbors import KNeighborsClassifier
 
 import mia
-from mia.attacks.signals import hinge
 from mia.audits.subject import Subject
 from mia.data.blinding import Blinded
 from mia.data.sources.image_folder import ImageFolder
@@ -21,6 +20,7 @@ from mia.data.split import OfficialSplit, Split
 from mia.defenses.label_only import LabelOnly
 from mia.errors import InputError
 from mia.stats.roles import Roles
+from mia.tasks.confidence import hinge
 
 RECORDS = blobs(200)
 X, Y = RECORDS.features, RECORDS.labels

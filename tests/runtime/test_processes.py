@@ -16,7 +16,7 @@ import mia
 from mia.adapters.scikit_learn.refitting import Cloning
 from mia.attacks.surrogate.neighbours import Neighbours
 from mia.runtime import processes
-from mia.runtime.hardware import side_by_side
+from mia.runtime.processes import side_by_side
 
 
 @pytest.fixture

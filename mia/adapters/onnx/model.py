@@ -1,4 +1,4 @@
-"""Query an ONNX classifier, and read its scores as its owner does."""
+"""Query an ONNX model, and read its scores as its owner does."""
 
 import math
 from collections import Counter
@@ -13,8 +13,8 @@ from mia.adapters.onnx.inputs import TEXT, feed_of, width_of
 from mia.adapters.onnx.outputs import Outputs, Roles, roles_of, unclear
 from mia.adapters.pairwise import one_against_rest
 from mia.arrays import Floats
-from mia.errors import InputError
-from mia.tasks.logits import OutputKind, with_two_columns
+from mia.tasks.base import OutputKind
+from mia.tasks.logits import with_two_columns
 
 _ROUNDING = 5e-3  # of half precision
 _SAME_WINS = 2 / 3  # in `one_against_rest`, classes with as many wins differ by less
@@ -39,6 +39,8 @@ class OnnxModel:
         by_column = len(self._inputs) > 1 and all(width_of(i) in (1, None) for i in self._inputs)
         self.feature_names_in_: list[str] = [each.name for each in self._inputs if by_column]
         self.text_inputs: list[bool] = [each.type == TEXT for each in self._inputs]
+        # The converters of scikit-learn and of the boosting libraries give a regression this name.
+        self.is_regression = [each.name for each in self._session.get_outputs()] == ["variable"]
         self.output_kind: OutputKind = "auto"
         self._roles: Roles | None = None
         self._classes: list[Any] | None = None
@@ -70,6 +72,8 @@ class OnnxModel:
             self._roles = roles
             return labels
         scores = np.concatenate([roles.scores_in(each)[:n] for each, _, n in answers])
+        if self.is_regression:
+            return scores
         if self._is_pairwise:
             n_classes = len(self._classes or [])
             if scores.shape[1] != math.comb(n_classes, 2):
@@ -105,11 +109,6 @@ class OnnxModel:
 
     def _find_roles(self, outputs: Outputs, n_records: int) -> Roles:
         roles = roles_of(outputs, n_records)
-        if self._session.get_modelmeta().producer_name == "skl2onnx" and "variable" in outputs:
-            raise InputError(
-                "This ONNX model is a regression model or a transformer. Only classifiers with "
-                "one label per record can be audited."
-            )
         labeller = self._graph.source(roles.label) if roles.label else None
         scorer = self._graph.source(roles.scores[0]) if roles.scores else None
         self._classes = roles.classes or (labeller.classes if labeller else None) or None

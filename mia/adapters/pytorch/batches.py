@@ -11,6 +11,7 @@ from torch import Tensor
 from mia.adapters.inputs import Inputs
 from mia.adapters.pytorch.tensors import Column, Columns, Tensors, is_binary
 from mia.errors import InputError
+from mia.tasks.columns import OTHER_MODELS
 
 Path = tuple[Any, ...]  # the keys and positions that lead to an entry
 Entries = dict[Path, Any]  # tensors, and arrays of text
@@ -79,8 +80,7 @@ def inputs_and_labels(
         )
     if label and label in columns and _is_per_token(columns[label], inputs):
         raise InputError(
-            f"The {name} have a label per token, as for a language model. Only classifiers with "
-            "one label per record can be audited."
+            f"The {name} have a label per token, as for a language model. {OTHER_MODELS}"
         )
     pads = any(column.is_ragged for column in inputs.values())
     tensors = Tensors.of_columns(
@@ -110,6 +110,12 @@ def _label_and_inputs(columns: Columns, texts: Entries) -> tuple[Path | None, li
         if first and (place,) in columns and _describes_padding(columns[place,].values, first)
     ]
     others = [place for place in places[1:] if place not in aids]
+    if (
+        len(others) > 1
+        and (others[-1],) in columns
+        and _numbers_records(columns[others[-1],].values)
+    ):
+        others.pop()  # or it would pass for the class, after a regression's label
     fitting = [
         place
         for place in others
@@ -131,6 +137,14 @@ def _describes_padding(values: Tensor, sequences: Column) -> bool:
         return values.tolist() == sequences.values.count_nonzero(dim=1).tolist()
     is_alike = values.ndim == 2 and values.shape == sequences.values.shape[:2]
     return is_alike and values.shape[1] > 1 and is_binary(values) and not is_one_hot(values)
+
+
+def _numbers_records(values: Tensor) -> bool:
+    return (
+        values.ndim == 1
+        and not values.is_floating_point()
+        and len(values.unique()) == len(values) > 10
+    )
 
 
 def _can_be_label(values: Tensor) -> bool:

@@ -16,6 +16,7 @@ from mia.adapters.pytorch.batches import LABEL_KEYS
 from mia.adapters.pytorch.random_state import own_random_state
 from mia.adapters.pytorch.tensors import RECORD_NUMBERS, is_binary, pads_one_end
 from mia.errors import InputError, MiaError, first_line
+from mia.tasks.columns import OTHER_MODELS
 
 _MASK = "attention_mask"
 _SCORE_KEYS = ("logits", "logit", "log_probs", "probabilities", "probs", "scores")
@@ -62,7 +63,7 @@ def scores_in(answer: Any) -> np.ndarray:
     if scores.ndim > 2:
         raise InputError(
             f"The model's outputs have the shape {scores.shape}: scores per token or pixel, as a "
-            "language model gives. Only classifiers with one label per record can be audited."
+            f"language model gives. {OTHER_MODELS}"
         )
     return scores
 

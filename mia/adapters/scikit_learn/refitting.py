@@ -1,31 +1,13 @@
 """Fit a user's estimator again on other records, as it was fitted on its own."""
 
 import copy
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from mia.adapters.inputs import comes_from
-
-Train = Callable[[Any, Any, int], Any]  # inputs, labels and a seed give a fitted model
+from mia.adapters.base import adapter_of
 
 _SEEDS = ("random_state", "random_seed")
 _CALIBRATION_FOLDS = 3
-# Each library's spellings of the number of rounds, and of stopping before it.
-_LIGHTGBM_ROUNDS = (
-    "num_iterations", "num_iteration", "n_iter", "num_tree", "num_trees", "num_round", "num_rounds",
-    "nrounds", "num_boost_round", "max_iter", "early_stopping_round", "early_stopping_rounds",
-    "early_stopping", "n_iter_no_change",
-)  # fmt: skip
-_CATBOOST_ROUNDS = (
-    "n_estimators", "num_boost_round", "num_trees", "eta", "early_stopping_rounds", "od_type",
-    "od_wait", "od_pval", "use_best_model", "best_model_min_trees",
-)  # fmt: skip
-_CATBOOST_OUTPUT = ("verbose", "verbose_eval", "silent", "random_state", "save_snapshot")
-
-
-def trainer_of(model: Any) -> Train | None:
-    return Cloning(model) if hasattr(model, "get_params") and hasattr(model, "fit") else None
 
 
 class Cloning:
@@ -93,10 +75,8 @@ def unfitted(model: Any) -> Any:
         return clone(model).set_params(categories=list(model.categories_))
     if getattr(model, "is_categorical_", None) is not None:
         return clone(model).set_params(categorical_features=model.is_categorical_)
-    for library, rebuild in _BOOSTERS.items():
-        if comes_from(model, library):
-            return rebuild(model)
-    return _thawed(model)
+    fresh = adapter_of(model).unfitted()
+    return _thawed(model) if fresh is None else fresh
 
 
 def _thawed(model: Any) -> Any:
@@ -118,35 +98,3 @@ def _thawed(model: Any) -> Any:
     while frozen := [it for it in fresh.get_params().items() if isinstance(it[1], FrozenEstimator)]:
         fresh.set_params(**{frozen[0][0]: unfitted(frozen[0][1])})
     return fresh
-
-
-def _xgboost(model: Any) -> Any:
-    from sklearn.base import clone
-
-    fresh = clone(model).set_params(early_stopping_rounds=None)
-    if hasattr(model, "best_iteration"):
-        fresh.set_params(n_estimators=model.best_iteration + 1, callbacks=None)
-    return fresh
-
-
-def _lightgbm(model: Any) -> Any:
-    given = {name: it for name, it in model.get_params().items() if name not in _LIGHTGBM_ROUNDS}
-    rounds = model.best_iteration_ or model.n_iter_
-    return type(model)(**copy.deepcopy(given) | {"n_estimators": rounds})
-
-
-def _catboost(model: Any) -> Any:
-    """It may have learnt its text columns in `fit`, and by default it prints and writes files.
-
-    Its default learning rate depends on the number of rounds that it was first given.
-    """
-    dropped = _CATBOOST_ROUNDS + _CATBOOST_OUTPUT
-    given = {name: value for name, value in model.get_params().items() if name not in dropped}
-    given |= {"iterations": model.tree_count_, "learning_rate": model.learning_rate_}
-    given |= {"logging_level": "Silent", "allow_writing_files": False, "random_seed": 0}
-    given |= {"cat_features": model.get_cat_feature_indices() or None}
-    given |= {"text_features": model.get_text_feature_indices() or None}
-    return type(model)(**copy.deepcopy(given))
-
-
-_BOOSTERS = {"xgboost": _xgboost, "lightgbm": _lightgbm, "catboost": _catboost}

@@ -8,9 +8,13 @@ import numpy as np
 from mia.arrays import Floats
 from mia.attacks.attacker import Attacker
 from mia.attacks.contrast import contrast
+from mia.attacks.needs import Needs
 from mia.attacks.queries import Queries, QueryingAttack
 from mia.attacks.regressors.backbones import Backbone
+from mia.attacks.surrogate.classes import ClassNeighbours
+from mia.attacks.surrogate.evidence import TargetEvidence
 from mia.attacks.surrogate.neighbours import Neighbours
+from mia.attacks.surrogate.pulls import PullNeighbours
 from mia.data.modalities.encoding import Encoder as Encoder
 from mia.data.modalities.images import are_images as are_images
 from mia.data.records import Records
@@ -27,6 +31,10 @@ class NeighbourAttack(QueryingAttack):
     queries: Queries = None
     backbone: Backbone | None = Backbone()  # for images; None: their thumbnails alone
     hardware: Hardware = dataclasses.field(default=Hardware(), compare=False)
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(features=True)
 
     def check(self, records: Records) -> None:
         super().check(records)
@@ -52,10 +60,11 @@ class NeighbourAttack(QueryingAttack):
         # By id, so that an audit's folds, which split the same records anew, share the evidence.
         records = Records.concatenate(parts)
         shards = [np.argsort(records.ids)[shard::n_shards] for shard in range(n_shards)]
+        kind_of_neighbours = ClassNeighbours if records.task.has_classes else PullNeighbours
         rows = []
         with progress.task("Fitting the surrogate", n_shards) as advance:
             for places in shards:
-                neighbours = Neighbours(
+                neighbours = kind_of_neighbours(
                     attacker=attacker,
                     records=records.take(places),
                     known=(places >= len(parts[0])) | transductive,
@@ -87,7 +96,7 @@ class Surrogate(NeighbourAttack):
 
     def score(self, attacker: Attacker) -> Floats:
         with one_blas_thread():
-            [evidence] = self.gather(attacker, [Neighbours.target_evidence], self.fit_on == "all")
+            [values] = self.gather(attacker, [Neighbours.target_evidence], self.fit_on == "all")
             if self.fit_on == "public" or not self.contrast:
-                return evidence[: len(attacker.candidates), -1]
-            return contrast(attacker, evidence[:, ::-1])
+                return TargetEvidence(values).plain[: len(attacker.candidates)]
+            return contrast(attacker, TargetEvidence(values).plain_first)

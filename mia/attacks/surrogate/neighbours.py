@@ -1,17 +1,18 @@
 """What a model's answers on other records imply for each record, and how far it departs."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import product
+from typing import Any
 
 import numpy as np
-from scipy import linalg, special
+from scipy import linalg
 
 from mia.arrays import Floats, Ints, Mask
 from mia.attacks.attacker import Attacker
 from mia.attacks.regressors.backbones import Backbone
-from mia.attacks.signals import log_odds
 from mia.attacks.surrogate.coordinates import Coordinates
 from mia.attacks.surrogate.gaussian_process import Kernel, Residuals
 from mia.attacks.surrogate.trees import MeanTrees
@@ -21,22 +22,21 @@ from mia.data.modalities.images import View
 from mia.data.records import Records, digest
 from mia.lab.handles import LabModel
 from mia.runtime import progress
-from mia.runtime.hardware import Hardware, side_by_side
+from mia.runtime.hardware import Hardware
+from mia.runtime.processes import side_by_side
 
 VERSION = 1  # of all the code behind the cached columns
 
-# The first columns of any model's evidence.
-RESIDUAL, SIGNAL = 0, 1
 
-MAX_TREE_CLASSES = 4  # trees are fitted once per logit
+MAX_TREE_OUTPUTS = 4  # trees are fitted once per output
 _FOLDS = 5
-_CELLS_PER_PASS = 1 << 25  # logits of several shadows that share one solve
+_CELLS_PER_PASS = 1 << 25  # outputs of several shadows that share one solve
 _MAX_DISTORTED = 1024  # columns that enter the ridge regression
 _RIDGE = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
-class Neighbours:
+class Neighbours(ABC):
     """Records that predict each other. Evidence is a few columns for each of them."""
 
     attacker: Attacker
@@ -47,61 +47,68 @@ class Neighbours:
     hardware: Hardware
 
     def target_evidence(self) -> Floats:
-        """`shadow_evidence`'s columns, the kernel's spread, then those of a second surrogate.
-
-        The last column is the plain score: the residual under the best surrogate that applies.
-        """
-        logits, target = self._target_logits, self.attacker.target
-        distorted = [self._logits(target, [view]) for view in self.records.modality.distortions]
+        """The columns that `TargetEvidence` names."""
+        outputs, target = self._target_outputs, self.attacker.target
+        distorted = [self._outputs(target, [view]) for view in self.records.modality.distortions]
 
         def compute() -> Floats:
-            with_trees = not distorted and len(self.records.classes) <= MAX_TREE_CLASSES
-            by_kernel = partial(self._residuals, [logits, *distorted])
-            trees = self._tree_jobs(logits) if with_trees else []
-            votes = [lambda: self._label_votes] * (len(self.records.classes) > 2)  # it is kept
-            by_each = side_by_side([by_kernel, *votes, *trees], self.hardware.cores)
+            with_trees = not distorted and len(self.records.classes) <= MAX_TREE_OUTPUTS
+            by_kernel = partial(self._residuals, [outputs, *distorted])
+            trees = self._tree_jobs(outputs) if with_trees else []
+            votes = [lambda: self._label_votes] * self._reads_labels  # it is kept
+            jobs: list[Callable[[], Any]] = [by_kernel, *votes, *trees]
+            by_each = side_by_side(jobs, self.hardware.cores)
             ((residual, *others), spread), predicted = by_each[0], by_each[1 + len(votes) :]
-            columns = [self._columns(logits, residual, spread), np.log(spread)]
+            columns = [self._columns(outputs, residual, spread), np.log(spread)]
             if distorted:
                 residual = self._beyond_distortions(residual, others)
-                columns += [self._shape(logits, residual)]
-                columns += [log_odds(each, self.records.labels) for each in distorted]
+                columns += self._second_columns(outputs, residual, distorted=True)
+                columns += [self._signal(each) for each in distorted]
             elif with_trees:
-                residual = (residual + _tree_residuals(logits, predicted, self._folds)) / 2
-            return np.column_stack([*columns, self._excess(logits, residual)])
+                residual = (residual + self._tree_residuals(outputs, predicted)) / 2
+                columns += self._second_columns(outputs, residual, distorted=False)
+            return np.column_stack([*columns, self._excess(outputs, residual)])
 
         return self._remembered("target", distorted, compute)
 
     def shadow_evidence(self, models: Sequence[LabModel]) -> Floats:
         """(records, models, columns), under the kernel that was fitted to the target."""
-        size = max(_CELLS_PER_PASS // self._target_logits.size, 1)
+        size = max(_CELLS_PER_PASS // self._target_outputs.size, 1)
 
         def of_pass(group: Sequence[LabModel]) -> Floats:
-            logits = [self._logits(model, self.views) for model in group]
+            outputs = [self._outputs(model, self.views) for model in group]
 
             def compute() -> Floats:
-                residuals, spread = self._residuals(logits)
-                pairs = zip(logits, residuals, strict=True)
+                residuals, spread = self._residuals(outputs)
+                pairs = zip(outputs, residuals, strict=True)
                 return np.stack([self._columns(*pair, spread) for pair in pairs], 1, dtype="f4")
 
-            return self._remembered("shadows", logits, compute)
+            return self._remembered("shadows", outputs, compute)
 
         return np.hstack([of_pass(models[at : at + size]) for at in range(0, len(models), size)])
 
-    def _remembered(self, name: str, logits: list[Floats], compute: Callable[[], Floats]) -> Floats:
-        inputs = self.records.fingerprint, self.known, *self._vectors, self._target_logits, *logits
+    def _remembered(
+        self, name: str, outputs: list[Floats], compute: Callable[[], Floats]
+    ) -> Floats:
+        inputs = (
+            self.records.fingerprint,
+            self.known,
+            *self._vectors,
+            self._target_outputs,
+            *outputs,
+        )
         if self.records.person is not None:
             inputs += (self.records.person,)
         return self.attacker.remember(digest(name, VERSION, self.attacker.seed, *inputs), compute)
 
-    def _logits(self, model: LabModel, views: Sequence[View | Distortion]) -> Floats:
-        """Centred, as softmax ignores a shift, and averaged over the views."""
-        logits = np.mean([model.logits(self.records.viewed(view)) for view in views], axis=0)
-        return (logits - logits.mean(axis=1, keepdims=True)).astype(np.float32)
+    def _outputs(self, model: LabModel, views: Sequence[View | Distortion]) -> Floats:
+        """Averaged over the views, and standardised."""
+        outputs = np.mean([model.outputs(self.records.viewed(view)) for view in views], axis=0)
+        return self.records.task.standardised(outputs).astype(np.float32)
 
     @cached_property
-    def _target_logits(self) -> Floats:
-        return self._logits(self.attacker.target, self.views)
+    def _target_outputs(self) -> Floats:
+        return self._outputs(self.attacker.target, self.views)
 
     @cached_property
     def _vectors(self) -> list[Floats]:
@@ -120,74 +127,77 @@ class Neighbours:
 
     @cached_property
     def _kernel(self) -> Kernel:
-        return Kernel.fit(self._coordinates, self._target_logits, self.known, self.attacker.seed)
+        return Kernel.fit(self._coordinates, self._target_outputs, self.known, self.attacker.seed)
 
-    def _residuals(self, logits: list[Floats]) -> tuple[list[Floats], Floats]:
-        values, spread = self._residuals_under(self._kernel, np.hstack(logits))
+    def _residuals(self, outputs: list[Floats]) -> tuple[list[Floats], Floats]:
+        values, spread = self._residuals_under(self._kernel, np.hstack(outputs))
         # The spread has no scale of its own, and the shards must agree on one.
-        return np.hsplit(values, len(logits)), spread / np.median(spread[self.known])
+        return np.hsplit(values, len(outputs)), spread / np.median(spread[self.known])
 
     def _residuals_under(self, kernel: Kernel, values: Floats) -> Residuals:
         points, seed = self._coordinates.points, self.attacker.seed
         return kernel.residuals(points, values, self.known, seed, self.records.person)
 
-    def _columns(self, logits: Floats, residual: Floats, spread: Floats) -> Floats:
-        excess = self._excess(logits, residual)
-        columns = [excess, log_odds(logits, self.records.labels), excess / spread]
-        if len(self.records.classes) > 2:
-            from_labels = self._ridge(self._label_votes, logits, 1e-3)
-            columns += [self._excess(logits, from_labels), self._shape(logits, residual)]
-        return np.column_stack(columns)
+    @abstractmethod
+    def _columns(self, outputs: Floats, residual: Floats, spread: Floats) -> Floats:
+        """The evidence under one model. It begins with the excess and the signal."""
 
-    def _excess(self, logits: Floats, residual: Floats) -> Floats:
-        """The signal, less that of the predicted logits."""
-        labels = self.records.labels
-        return log_odds(logits, labels) - log_odds(logits - residual, labels)
+    @abstractmethod
+    def _second_columns(self, outputs: Floats, residual: Floats, distorted: bool) -> list[Floats]:
+        """Further evidence under the target, from the residual of the second surrogate."""
 
-    def _shape(self, logits: Floats, residual: Floats) -> Floats:
-        """How far the residual points to the label, given how errors of the classes go together."""
-        rows, labels, known = np.arange(len(logits)), self.records.labels, residual[self.known]
-        variances, axes = linalg.eigh((known.T @ known).astype(np.float64) / len(known))
-        variances = variances.clip(min=0) + 1e-3 * variances.mean() + 1e-12
-        rivals = logits - residual
-        rivals[rows, labels] = -np.inf
-        whitened, sphered = (
-            residual @ ((axes * variances**-power) @ axes.T).astype(np.float32)
-            for power in (1, 0.5)
-        )
-        return np.column_stack(
-            [
-                residual[rows, labels],
-                whitened[rows, labels] / np.sqrt((axes**2 / variances).sum(axis=1))[labels],
-                sphered[rows, labels] - (special.softmax(rivals, axis=1) * sphered).sum(axis=1),
-                np.log((residual**2).sum(axis=1) + 1e-12),
-            ]
-        )
+    @property
+    @abstractmethod
+    def _reads_labels(self) -> bool:
+        """Whether the columns need `_label_votes`."""
+
+    def _for_trees(self, outputs: Floats) -> Floats:
+        """The columns that trees are fitted to."""
+        return outputs
+
+    def _from_trees(self, residuals: Floats) -> Floats:
+        return residuals
+
+    def _signal(self, outputs: Floats) -> Floats:
+        return self.records.task.signal(self.records.task.restored(outputs), self.records.labels)
+
+    def _excess(self, outputs: Floats, residual: Floats) -> Floats:
+        """The signal, less that of the predicted outputs."""
+        return self._signal(outputs) - self._signal(outputs - residual)
 
     @cached_property
     def _label_votes(self) -> Floats:
-        """Each record's class as the others' labels predict it: how hard it is for any model."""
-        one_hot = np.eye(len(self.records.classes), dtype=np.float32)[self.records.labels]
-        kernel = Kernel.fit(self._coordinates, one_hot, self.known, self.attacker.seed)
-        return one_hot - self._residuals_under(kernel, one_hot).values
+        """Each record's label as the others' labels predict it: how hard it is for any model."""
+        targets = self.records.task.targets(self.records.labels, len(self.records.classes))
+        kernel = Kernel.fit(self._coordinates, targets, self.known, self.attacker.seed)
+        return targets - self._residuals_under(kernel, targets).values
 
     @cached_property
     def _folds(self) -> Ints:
         return self.records.people.of_row % _FOLDS
 
-    def _tree_jobs(self, logits: Floats) -> list[Callable[[], Floats]]:
-        """Per fold and class, its gaps to the first logit as the other folds predict them."""
-        places = list(product(range(_FOLDS), range(1, logits.shape[1])))
+    def _tree_jobs(self, outputs: Floats) -> list[Callable[[], Floats]]:
+        """Per fold and column, its values as the other folds predict them."""
+        values = self._for_trees(outputs)
+        places = list(product(range(_FOLDS), range(values.shape[1])))
         threads = max(self.hardware.cores // (len(places) + 1), 1)
         [inputs], trees = self._vectors, MeanTrees(hardware=Hardware(threads=threads))
 
         def predict(fold: int, column: int) -> Floats:
             own = self._folds == fold
             fitted = self.known & ~own
-            gaps = logits[fitted, column] - logits[fitted, 0]
-            return trees.predict(inputs[fitted], gaps, inputs[own], self.attacker.seed)
+            return trees.predict(
+                inputs[fitted], values[fitted, column], inputs[own], self.attacker.seed
+            )
 
         return [partial(predict, *place) for place in places]
+
+    def _tree_residuals(self, outputs: Floats, predicted: list[Floats]) -> Floats:
+        residuals = self._for_trees(outputs).copy()
+        places = product(range(_FOLDS), range(residuals.shape[1]))
+        for (fold, column), values in zip(places, predicted, strict=True):
+            residuals[self._folds == fold, column] -= values
+        return self._from_trees(residuals)
 
     def _beyond_distortions(self, residual: Floats, distorted: list[Floats]) -> Floats:
         """What is left once the answers on distorted copies have explained their part.
@@ -220,10 +230,3 @@ class Neighbours:
         leverage = (inputs * solved).sum(axis=1) * known
         residuals = values - solved @ (inputs[known].T @ values[known])
         return residuals / (1 - leverage).clip(min=1e-3)[:, None]
-
-
-def _tree_residuals(logits: Floats, predicted: list[Floats], folds: Ints) -> Floats:
-    residuals, places = logits - logits[:, :1], product(range(_FOLDS), range(1, logits.shape[1]))
-    for (fold, column), gaps in zip(places, predicted, strict=True):
-        residuals[folds == fold, column] -= gaps
-    return residuals - residuals.mean(axis=1, keepdims=True)

@@ -10,6 +10,7 @@ from mia.experiment import Experiment
 from mia.runtime.cores import THREAD_LIMITS, usable_cores
 from mia.runtime.hardware import Hardware, visible_gpus
 from mia.runtime.sharing import take_seat
+from mia.training.recipe import Recipe
 
 
 @dataclass(frozen=True)
@@ -52,4 +53,8 @@ class Shares:
 
 
 def _trains_networks(job: Experiment) -> bool:
-    return any(getattr(each, "trains_on_gpu", True) for each in (job.target, job.shadow) if each)
+    return any(
+        not isinstance(each, Recipe) or each.trains_on_gpu
+        for each in (job.target, job.shadow)
+        if each
+    )

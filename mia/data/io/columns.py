@@ -1,8 +1,10 @@
 """Decide what a table's columns hold: numbers, dates or categories."""
 
+import fnmatch
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Literal, get_args
 
 import numpy as np
@@ -10,14 +12,20 @@ import pandas as pd
 import pyarrow as pa
 
 from mia.errors import InputError
+from mia.tasks.choosing import MAX_CLASSES, could_be_classes
 
 DecimalMark = Literal[".", ","]
 
-MAX_CLASSES = 1000
 
 _ROWS_SAMPLED = 2000
+# Those that pandas takes for missing by default.
+USUAL_GAPS = (
+    "", "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN",
+    "<NA>", "N/A", "NA", "NULL", "NaN", "None", "n/a", "nan", "null",
+)  # fmt: skip
 _MISSING = ["", "?", "na", "n/a", "#n/a", "nan", "null"]
 _MISSING_NUMBER = ["-", "--", ".", "none"]  # in a text column these may be real values
+_TRUTHS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _MOSTLY = 0.8  # a column with this share of numbers is taken to be meant as numbers
 _SPACES = " '\u00a0\u202f"  # group thousands under either decimal mark
 _UNIT = r"^(-?)[$€£] ?|[ \xa0]?[%$€£]$"
@@ -42,6 +50,24 @@ def find_columns(frame: pd.DataFrame, wanted: Sequence[str], source: object) -> 
             raise InputError(f"{source} has no column '{name}'. Its header reads: {shown}.")
         found.append(name if name in alike else alike[0])
     return found
+
+
+def select_columns(frame: pd.DataFrame, patterns: Sequence[str], path: Path) -> list[str]:
+    """By name, by pattern, as a list with commas, or by the name of a matrix in an npz file."""
+    found: list[str] = []
+    for pattern in patterns:
+        folded = {str(name): str(name).casefold() for name in frame}
+        if pattern.strip().casefold() in folded.values():
+            found += find_columns(frame, [pattern], path)
+        elif "," in pattern:
+            found += select_columns(frame, list(filter(None, pattern.split(","))), path)
+        else:
+            rule = re.compile(
+                f"{fnmatch.translate(pattern.casefold())}|{re.escape(pattern.casefold())}_\\d+$"
+            )
+            matches = [name for name, text in folded.items() if rule.match(text)]
+            found += matches or find_columns(frame, [pattern], path)
+    return list(dict.fromkeys(found))
 
 
 def tidy_text(column: pd.Series) -> pd.Series:
@@ -176,20 +202,41 @@ def tidy_labels(column: pd.Series, decimal: DecimalMark) -> pd.Series:
     bare = spellings.str.removesuffix(".")
     spellings = bare.where(bare.isin(spellings), spellings)
     numbers = _numbers(spellings, decimal)
-    return (numbers if numbers.notna().all() else spellings).iloc[codes].set_axis(column.index)
+    return (
+        (numbers if numbers.notna().all() else spellings)
+        .iloc[codes]
+        .set_axis(column.index)
+        .rename(column.name)
+    )
 
 
 def labels_of(column: pd.Series, decimal: DecimalMark) -> pd.Series:
     """Class labels to train on."""
     labels = tidy_labels(column, decimal)
     n_classes = labels.nunique()
-    if not 2 <= n_classes <= min(MAX_CLASSES, max(len(labels) // 4, 2)):
+    if n_classes < 2 or not could_be_classes(n_classes, len(labels)):
         raise InputError(
             f"The label '{column.name}' has {n_classes:,} distinct values in {len(labels):,} rows. "
             f"A classifier needs 2 to {MAX_CLASSES:,} classes, with 4 rows each on average. "
-            "Choose another column or group the values."
+            "Choose another column, group the values, or set dataset.task=regression."
         )
     return labels.convert_dtypes()
+
+
+def numeric_labels(cells: pd.DataFrame, decimal: DecimalMark) -> pd.DataFrame:
+    """The values to predict, or a multi-label model's columns of yes and no."""
+    numbers = {}
+    for name, column in cells.items():
+        if not pd.api.types.is_any_real_numeric_dtype(column):
+            column = tidy_text(column).replace(_TRUTHS)
+        numbers[name] = tidy_labels(column, decimal)
+        if not pd.api.types.is_any_real_numeric_dtype(numbers[name]):
+            row = _numbers(tidy_text(column), decimal).isna().argmax()
+            raise InputError(
+                f"'{cells[name].iloc[row]}' in column '{name}', data row {row + 1}, is no number. "
+                "Regression and multi-label models need numbers, or yes and no, as their labels."
+            )
+    return pd.DataFrame(numbers)
 
 
 def _numbers(text: pd.Series, decimal: DecimalMark) -> pd.Series:

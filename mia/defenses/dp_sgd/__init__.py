@@ -1,4 +1,4 @@
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from mia.data.records import Records
 from mia.defenses.dp_sgd.learner import PrivateLearner
@@ -22,7 +22,9 @@ class DpSgd(Privacy):
                 f"defense=dp_sgd needs a network to train, which this {type(learner).__name__} is "
                 "not. Choose mlp or an image network, without weights, as target and shadow."
             )
-        ways = (getattr(learner, name, learner.fit) for name in ("fit", "fit_stack"))
+        ways: list[Any] = (
+            [learner.fit, learner.fit_stack] if isinstance(learner, Mlp) else [learner.fit]
+        )
         if not all(way.__module__.startswith("mia.") for way in ways):
             raise InputError(
                 f"defense=dp_sgd has a training loop of its own, which would skip the `fit` of "

@@ -8,7 +8,7 @@ from mia.data.records import Records
 from mia.defenses.dp_sgd.privacy import Privacy
 from mia.models.mlp import Mlp
 from mia.models.vision.convnets import ConvNet
-from mia.training.base import Learner, Model
+from mia.training.base import Learner, Model, Storable
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class PrivateLearner:
 
     @classmethod
     def of(cls, learner: Mlp | ConvNet, privacy: Privacy, reference: Records) -> Self:
-        version = getattr(learner, "version", None)
+        version = learner.version if isinstance(learner, Storable) else None
         return cls(learner, privacy, reference, reference.fingerprint, version)
 
     @property

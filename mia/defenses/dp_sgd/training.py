@@ -134,7 +134,7 @@ def train_private_mlp(
     recipe: Mlp, privacy: Privacy, records: Records, reference: Records, seed: int
 ) -> MlpModel:
     device, encoder = prepare_device(recipe.hardware), encoder_for(recipe, reference)
-    weights = untrained(recipe, encoder, len(records.classes), torch.Generator().manual_seed(seed))
+    weights = untrained(recipe, encoder, records, torch.Generator().manual_seed(seed))
     stack = MlpStack([weights], recipe.activation)
     encoded = torch.from_numpy(encoder.transform(records.features)[:, np.newaxis]).to(device)
     course = Course(

@@ -72,6 +72,14 @@ class ClassifierSettings(ImageRecipe):
     def is_trained(self) -> bool:
         return self.weights is not None
 
+    def images_of(self, records: Records) -> Images:
+        if not records.task.has_classes:
+            raise InputError(
+                f"{type(self).__name__} is a classifier, and the task is {records.task.name}. "
+                "Choose catboost, random_forest or mlp."
+            )
+        return super().images_of(records)
+
     @property
     def starts_pretrained(self) -> bool:
         return False

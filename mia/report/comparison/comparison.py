@@ -10,7 +10,7 @@ from mia.errors import InputError, first_line
 from mia.report.comparison import labels
 from mia.report.comparison.cells import Cell, Trial
 from mia.report.folders import folders_with
-from mia.report.results import ERROR_FILE, SUMMARY_FILE, read_summary
+from mia.report.results import ERROR_FILE, SUMMARY_FILE, read_run
 from mia.report.setup import digest_of, is_complete, setup_of
 
 
@@ -81,7 +81,7 @@ def _read(roots: Sequence[Path]) -> tuple[list[Trial], list[str]]:
 
 
 def _trials(folder: Path) -> list[Trial]:
-    summary, trials = read_summary(folder), []
+    summary, trials = read_run(folder), []
     for position, attack in enumerate(summary["attacks"]):
         setup = setup_of(summary, position)
         if not is_complete(setup):  # it cannot be known to match another
@@ -95,7 +95,7 @@ def _trials(folder: Path) -> list[Trial]:
             "test_accuracy": summary["target"]["test_accuracy"],
             "findings": [finding["kind"] for finding in summary["findings"]],
         }
-        trials.append(Trial.model_validate(attack | shared))
+        trials.append(Trial.model_validate({**attack, **shared}))
     return trials
 
 

@@ -1,0 +1,110 @@
+"""What mia needs to know of a model from one library."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from mia.adapters.inputs import Inputs
+from mia.runtime.discovery import subclasses_of
+from mia.tasks.base import OutputKind, Task
+
+Predict = Callable[[Any], Any]  # from a batch, as the user gave it, to the model's answer
+Train = Callable[[Any, Any, int], Any]  # inputs, labels and a seed give a fitted model
+MAX_BYTES = 2 * 10**9  # of a model's file
+RUNS_CODE = "If you trust its source, add --run-code-in-model."
+
+
+class Adapter:
+    """Reads a model without importing its library or altering it.
+
+    Of the subclasses that accept a model, the one with the highest `priority` reads it. As it
+    stands, this class reads a function from a batch to its outputs.
+    """
+
+    priority: ClassVar[int] = 1
+    suffixes: ClassVar[tuple[str, ...]] = ()  # of the files that `load` reads
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+
+    @classmethod
+    def accepts(cls, model: Any) -> bool:
+        return False
+
+    @classmethod
+    def load(cls, file: Path, run_code: bool) -> Any:
+        """It may run code from the file only with `run_code`."""
+        raise NotImplementedError
+
+    def task(self, kind: OutputKind) -> Task | None:
+        """What the model says that it predicts, if it says. `kind` is the user's word for it."""
+        return None
+
+    def classes(self) -> list[Any] | None:
+        """Those of a classifier's output columns."""
+        classes = getattr(self.model, "classes_", None)
+        return None if classes is None else list(classes) or None
+
+    def predictor(self, task: Task | None) -> Predict:
+        return self.model
+
+    def output_kind(self, given: OutputKind) -> OutputKind:
+        """What a classifier's predictor gives. It is asked once that has answered."""
+        return given
+
+    def exact_logits(self) -> Predict | None:
+        """Where the predictor gives probabilities, which round to 1 just where members lie."""
+        return None
+
+    @property
+    def gives_own_probabilities(self) -> bool:
+        """No finer answer lies behind them, however coarse they are."""
+        return False
+
+    def trainer(self) -> Train | None:
+        """It fits a fresh model as this one was fitted."""
+        return None
+
+    def unfitted(self) -> Any:
+        """A copy that has seen no records, if scikit-learn's `clone` would lose something."""
+        return None
+
+    def training_size(self) -> float | None:
+        """A number that grows in step with the training records, if the model keeps one."""
+        return None
+
+    def input_names(self) -> list[str] | None:
+        """The columns that the model was fitted on, in their order, if it knows them."""
+        for attribute in ("feature_names_in_", "feature_names_"):
+            names = list(map(str, getattr(self.model, attribute, [])))
+            if names and names != list(map(str, range(len(names)))):
+                return names
+        return None
+
+    def input_width(self) -> int | None:
+        return getattr(self.model, "n_features_in_", None)
+
+    def text_inputs(self, names: Sequence[str]) -> list[str]:
+        """The columns that the model takes as text, even if they look like numbers."""
+        return []
+
+    def known_words(self) -> set[str]:
+        """The categories that it looks its text inputs up among."""
+        return set()
+
+    def from_file(self, frame: pd.DataFrame) -> Inputs:
+        """A file's table in the form that the model takes."""
+        has_text = not all(map(pd.api.types.is_numeric_dtype, frame.dtypes))
+        takes_frames = self.input_names() or has_text or callable(self.model)
+        return Inputs(frame) if takes_frames else Inputs(frame, np.asarray)
+
+
+def adapter_kinds() -> list[type[Adapter]]:
+    return sorted(subclasses_of(Adapter, "mia.adapters"), key=lambda kind: -kind.priority)
+
+
+def adapter_of(model: Any) -> Adapter:
+    return next((kind for kind in adapter_kinds() if kind.accepts(model)), Adapter)(model)

@@ -1,0 +1,76 @@
+"""XGBoost's estimators, and its native boosters."""
+
+import json
+import re
+from typing import Any, ClassVar
+
+import pandas as pd
+
+from mia.adapters.base import Predict
+from mia.adapters.boosters import task_of_objective, with_categories
+from mia.adapters.inputs import Inputs, comes_from
+from mia.adapters.scikit_learn import Estimator
+from mia.adapters.scikit_learn.training_size import trace_of_size
+from mia.tasks.base import OutputKind, Task
+from mia.tasks.classification import Classification
+
+
+class Xgboost(Estimator):
+    priority = 3
+    margin_options: ClassVar[dict[str, Any]] = {"output_margin": True}
+
+    @classmethod
+    def accepts(cls, model: Any) -> bool:
+        return comes_from(model, "xgboost")
+
+    def unfitted(self) -> Any:
+        from sklearn.base import clone
+
+        fresh = clone(self.model).set_params(early_stopping_rounds=None)
+        if hasattr(self.model, "best_iteration"):
+            fresh.set_params(n_estimators=self.model.best_iteration + 1, callbacks=None)
+        return fresh
+
+    def training_size(self) -> float | None:
+        return trace_of_size(self.model, [_cover_of_roots])
+
+    def from_file(self, frame: pd.DataFrame) -> Inputs:
+        return super().from_file(with_categories(frame))
+
+
+class XgboostBooster(Xgboost):
+    priority = 4
+
+    @classmethod
+    def accepts(cls, model: Any) -> bool:
+        return super().accepts(model) and hasattr(model, "inplace_predict")
+
+    def task(self, kind: OutputKind) -> Task | None:
+        learner = json.loads(self.model.save_config())["learner"]
+        objective = learner["objective"]["name"]
+        if int(learner["learner_model_param"]["num_class"]) > 1:
+            return Classification()
+        # It keeps its default where it was given an objective of the user's own.
+        return (
+            None
+            if (objective, kind) == ("reg:squarederror", "logits")
+            else task_of_objective(objective)
+        )
+
+    def predictor(self, task: Task | None) -> Predict:
+        return self._at_best_round("value" if task and not task.has_probabilities else "margin")
+
+    def exact_logits(self) -> Predict:
+        return self._at_best_round("margin")
+
+    def _at_best_round(self, what: str) -> Predict:
+        """With early stopping it also holds the rounds after the best."""
+        rounds = 0, int(self.model.attr("best_iteration") or -1) + 1
+        return lambda batch: self.model.inplace_predict(
+            batch, iteration_range=rounds, predict_type=what
+        )
+
+
+def _cover_of_roots(model: Any) -> float:
+    trees = model.get_booster()[0].get_dump(with_stats=True)
+    return sum(float(re.findall(r"cover=([\d.e+]+)", tree)[0]) for tree in trees)

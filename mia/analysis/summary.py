@@ -1,0 +1,175 @@
+"""The keys of results.json, with their types. docs/results.md says what they mean."""
+
+from typing import Any, NotRequired
+
+from typing_extensions import TypedDict
+
+from mia.stats.operating_points import Point
+
+
+class Finding(TypedDict):
+    kind: str
+    message: str
+    level: NotRequired[float]
+    p_value: NotRequired[float]
+    counts: NotRequired[dict[str, int]]
+
+
+class Utility(TypedDict):
+    metric: str
+    train_score: float | None
+    test_score: float | None
+    train_accuracy: float | None
+    test_accuracy: float | None
+
+
+class DefenseCost(TypedDict):
+    name: str
+    informed: bool
+    undefended: Utility
+    l1_distortion: float
+    answers_changed: float
+    labels_changed: float
+
+
+class LevelFigures(TypedDict):
+    level: float
+    pinball_loss: float | None
+    calibrated: Point | None
+    roc: Point | None
+    native: Point | None
+
+
+ClassRow = TypedDict(
+    "ClassRow",
+    {
+        "class": str,
+        "members": int | None,
+        "nonmembers": int | None,
+        "tpr": float | None,
+        "fpr": float | None,
+    },
+)
+
+
+class GroupLevel(TypedDict):
+    level: float
+    common: Point | None
+    conditional: Point | None
+    own: Point | None
+
+
+class GroupRow(TypedDict):
+    column: str
+    value: str | None
+    members: int | None
+    nonmembers: int | None
+    at_fpr: list[GroupLevel]
+
+
+class AttackFigures(TypedDict):
+    auc: float
+    accuracy: float
+    rethresholded_accuracy: float | None
+    at_fpr: list[LevelFigures]
+    classes: list[ClassRow]
+
+
+class AttackRow(AttackFigures):
+    name: str
+    n_shadows: int
+    shadow_size: int | None
+    seconds: float
+    seconds_in_this_run: float
+    new_queries: int | None
+    denoise: dict[str, Any] | None
+    groups: NotRequired[list[GroupRow]]
+
+
+class Lack(TypedDict):
+    kind: str
+    attacker: str
+    remedy: str
+
+
+class Strength(TypedDict):
+    full_strength: bool
+    lacks: list[Lack]
+    shadows_wanted: int | None
+
+
+class Run(TypedDict):
+    """What was run and measured."""
+
+    config: dict[str, Any]
+    data: str | None
+    sweep: str | None
+    versions: dict[str, str]
+    task: str
+    records: dict[str, int]
+    people: dict[str, int] | None
+    folds: int
+    target: Utility
+    defense: DefenseCost | None
+    tuned: dict[str, Any]
+    models_trained: int
+    findings: list[Finding]
+    attacks: list[AttackRow]
+    attacker: Strength | None
+
+
+class Headline(TypedDict):
+    attack: str
+    level: float
+    tpr: float
+    tpr_interval: list[float]
+
+
+class ExposureFigures(TypedDict):
+    attack: str
+    tpr_lower_bound: float
+    tpr_likely_above: float
+    level: float
+    tpr: float
+    most_provable: float
+
+
+class Exposure(TypedDict):
+    column: str | None
+    value: str | None
+    figures: ExposureFigures | None
+
+
+class Epsilon(TypedDict):
+    lower_bound: float
+    delta: float
+    confidence: float
+    levels: list[float]
+
+
+class Bounds(Run):
+    """With what all attacks show together."""
+
+    headline: Headline | None
+    tpr_lower_bound: float
+    exposure: list[Exposure]
+    epsilon: Epsilon
+
+
+class Verdict(TypedDict):
+    outcome: str
+    severity: str | None
+    message: str
+
+
+class GateResult(TypedDict):
+    outcome: str
+    max_tpr: float
+    tpr_upper_bound: float | None
+    message: str
+
+
+class Summary(Bounds):
+    verdict: Verdict
+    gate: NotRequired[GateResult]
+    format: NotRequired[int]  # once it has been saved
