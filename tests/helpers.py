@@ -8,9 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from pydantic import TypeAdapter
 from typer.testing import CliRunner
 
 from mia import audit
+from mia.analysis.summary import Summary
 from mia.attacks.gaussian import Gaussian
 from mia.attacks.lira import Lira
 from mia.attacks.lira_offline import OfflineLira
@@ -170,3 +172,9 @@ def audit_answers(members, nonmembers, labels=None, **options):
         **halves(keys, labels, n),
         **{"outputs": "logits", "allow_weak": True} | options,
     ).summary
+
+
+def assert_typed(results):
+    """results.json has the keys and types that `Summary` declares, and no others."""
+    stored = results.to_dict()
+    assert TypeAdapter(Summary).validate_python(stored, strict=True) == stored

@@ -130,10 +130,8 @@ def test_a_graph_with_only_a_label_gives_the_labels(load):
     assert in_batches(load(graph)).tolist() == fitted.predict(X).tolist()
 
 
-def test_regression_and_a_wrong_width_are_refused(load):
+def test_a_wrong_width_is_refused(load):
     model = load(to_onnx(LinearRegression().fit(X, X[:, 0]), X[:1]))
-    with pytest.raises(InputError, match="regression model"):
-        model(FRAME)
     with pytest.raises(InputError, match="takes 3 values per record, and the table has 2"):
         model(FRAME[[0, 1]])
 

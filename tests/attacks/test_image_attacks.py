@@ -2,6 +2,7 @@ import dataclasses
 import json
 import re
 from dataclasses import dataclass
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,7 +17,6 @@ from image_files import patterns, write_folder
 from safetensors.torch import save_file
 
 from mia.analysis.findings import unrelated_weights
-from mia.attacks.bayesian import Base
 from mia.attacks.entropy import Entropy
 from mia.attacks.gaussian import Gaussian
 from mia.attacks.learned import Learned
@@ -28,6 +28,7 @@ from mia.attacks.regressors.backbones import Backbone, FeatureHead, FineTuned, F
 from mia.attacks.regressors.embedder import Embedder
 from mia.attacks.regressors.fine_tuning import FineTuning
 from mia.attacks.rmia import Rmia
+from mia.attacks.signals import tempered_log_confidence
 from mia.attacks.surrogate import Surrogate
 from mia.data.member_list import ListedSplit
 from mia.data.records import Records
@@ -40,8 +41,8 @@ from mia.lab.lab import Lab
 from mia.models.boosting import CatBoost
 from mia.models.mlp import Mlp
 from mia.models.vision.convnets import Cnn32, FastNet, ResNet, Timm
-from mia.report.own_files import _summary
 from mia.runtime.hardware import Hardware
+from mia.tasks.classification import Classification
 from mia.tasks.confidence import hinge, is_correct, log_odds
 from mia.training.families import Normal, QuantileGrid
 from mia.training.regression import SignalData
@@ -156,13 +157,13 @@ class Listed:
     [
         (hinge, True),
         (log_odds, True),
-        (Base(temperature=1)._signal, True),
-        (Rmia(temperature=1)._confidence, True),
-        (Base(temperature=2)._signal, False),
-        (Rmia(confidence="taylor")._confidence, False),
-        (Entropy()._certainty, False),
-        (Entropy(metric="plain")._certainty, False),
-        (_summary, False),
+        (partial(tempered_log_confidence, Classification(), 1), True),
+        (partial(Rmia(temperature=1)._confidence, Classification()), True),
+        (partial(tempered_log_confidence, Classification(), 2), False),
+        (partial(Rmia(confidence="taylor")._confidence, Classification()), False),
+        (partial(Entropy()._certainty, Classification()), False),
+        (partial(Entropy(metric="plain")._certainty, Classification()), False),
+        (Classification().summary, False),
         (is_correct, False),  # among many tied logits, reducing may move the first
     ],
 )

@@ -17,7 +17,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -340,22 +340,14 @@ class Augmented(Dataset):
         (halves(X[:, :4], Y), "failed on the records .ValueError"),
         (halves(X, LETTERS[Y]), "none of the model's classes"),
         (halves(X, np.where(Y == 0, np.nan, Y)), "label is missing"),
-        (halves(X, X > 0), "not one-hot"),
-        (halves(X, X[:, 0]) | {"model": lambda batch: batch[:, 0]}, "regression"),
-        ({"model": LinearRegression().fit(X, Y)}, "regression"),
-        ({"model": xgboost.XGBRegressor(n_estimators=1).fit(X, Y).get_booster()}, "regression"),
-        (
-            {
-                "model": catboost.CatBoostRegressor(1, verbose=0, allow_writing_files=False).fit(
-                    X, Y
-                )
-            },
-            "regression",
-        ),
-        ({"model": forest(2).fit(X, X[:, :2] > 0)}, "multi-label"),
-        ({"model": lambda batch: special.expit(batch[:, :5])}, "Multi-label"),
+        (halves(X, X > 0), "columns and the model's outputs 5"),
+        (halves(X, X > 0) | {"task": "classification"}, "not one-hot"),
+        (halves(X, X[:, 0]), "labels are continuous"),
+        ({"task": "regression"}, "a model for classification"),
+        ({"task": "ranking"}, "no task 'ranking'. Choose from classification"),
+        ({"model": lambda batch: special.expit(batch[:, :5])}, "multi-label"),
         ({"model": MLPClassifier()}, "not fitted"),
-        ({"model": lambda batch: batch[:, 0]}, "stand for 2 classes"),
+        ({"model": lambda batch: special.expit(batch[:, 0])}, "stand for 2 classes"),
         ({"model": lambda batch: np.where(batch[:, :5] > 3, np.nan, batch[:, :5])}, "NaN"),
         ({"model": lambda batch: batch[:3]}, "one row each"),
         ({"model": "model.pkl"}, "str cannot be audited"),

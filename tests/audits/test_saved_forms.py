@@ -242,4 +242,4 @@ def test_boosters_with_an_objective_of_the_users_own():
     ]:
         np.testing.assert_allclose(predictions_of(model, Inputs.of(X), kind).outputs[:, 1], margins)
     with pytest.raises(InputError, match='give outputs="logits"'):
-        predictions_of(bare, Inputs.of(X))
+        mia.audit(bare, **halves(X, (margins > 0).astype(int)))

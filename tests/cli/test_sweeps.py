@@ -57,7 +57,7 @@ class Probe:
 
 def sweep(folder, *overrides, name="sweep"):
     arguments = ["-m", *TREES, *overrides, f"hydra.sweep.dir={name}"]
-    return command(*arguments, cwd=folder, env={"PYTHONPATH": str(ROOT / "tests")})
+    return command(*arguments, cwd=folder, env={"PYTHONPATH": f"{ROOT}/tests:{ROOT}/tests/cli"})
 
 
 def trained(folder):

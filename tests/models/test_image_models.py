@@ -161,7 +161,7 @@ def test_an_interrupted_training_resumes_to_the_same_model(name, damaged, tmp_pa
     undisturbed = Lab(tmp_path / "a").fit("target", recipe, images(), 0)
 
     def stop_once(training):
-        epochs.append(loop.epoch)
+        epochs.append(training.epoch)
         if epochs == [1, 2, 3]:
             raise KeyboardInterrupt
 

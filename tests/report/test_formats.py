@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import timm
-from helpers import ONE_THREAD, ROOT, Kernel, run
+from helpers import ONE_THREAD, ROOT, Kernel, assert_typed, run
 
 from mia.analysis import verdict
 from mia.analysis.gate import gate
@@ -53,6 +53,20 @@ RUNS = {
 }
 
 
+def assert_whole(results, folder):
+    """Every stored value is there, beside all the keys that today's results have."""
+
+    def holds(upgraded, stored):
+        if isinstance(stored, dict):
+            return all(holds(upgraded[key], value) for key, value in stored.items())
+        if isinstance(stored, list):
+            return all(holds(*pair) for pair in zip(upgraded, stored, strict=True))
+        return upgraded == stored
+
+    assert holds(results.to_dict(), json.loads((folder / "results.json").read_text()))
+    assert_typed(results)
+
+
 def rerun(cache, name):
     return run(cache, dataset=Table(path=FORMAT_1 / "table.csv"), **RUNS[name])
 
@@ -60,7 +74,7 @@ def rerun(cache, name):
 @pytest.mark.parametrize("name", RUNS)
 def test_format_1_results_open_whole(name, tmp_path, capsys):
     results = Results.load(FORMAT_1 / name)
-    assert results.to_dict() == json.loads((FORMAT_1 / name / "results.json").read_text())
+    assert_whole(results, FORMAT_1 / name)
     assert results.scores.equals(pd.read_parquet(FORMAT_1 / name / "scores.parquet"))
     attack = results.summary["attacks"][0]
     assert results.roc(attack["name"]).auc == pytest.approx(attack["auc"])
@@ -98,6 +112,7 @@ def test_results_survive_saving_and_their_scores_are_private(tmp_path):
     results = run(tmp_path, target=CatBoost(iterations=2))
     results.save(tmp_path / "out")
     loaded = Results.load(tmp_path / "out")
+    assert_typed(loaded)
     assert (loaded.to_dict(), loaded.curves) == (results.to_dict(), results.curves)
     assert loaded.scores.equals(results.scores)
     assert stat.S_IMODE((tmp_path / "out" / "scores.parquet").stat().st_mode) == 0o600
@@ -136,6 +151,7 @@ def test_a_format_1_cache_of_a_defended_image_network_is_used(tmp_path, capsys):
     stored, results = Results.load(DEFENDED / "results"), run_on_images(cache)
     assert results.summary["models_trained"] == 0
     np.testing.assert_allclose(results.scores["score"], stored.scores["score"], atol=1e-4)
+    assert_whole(stored, DEFENDED / "results")
     print_results(stored)
     assert "Defense: memguard" in capsys.readouterr().out
 
@@ -150,8 +166,9 @@ def test_a_stored_audit_opens_whole_and_gives_its_verdict_again(capsys):
     results = Results.load(FORMAT_1.with_name("format_1_audit"))
     assert list(results.scores)[5:] == ["group_p_value", "fold", "id"]
     assert results.scores["id"].nunique() == 120
+    assert_whole(results, FORMAT_1.with_name("format_1_audit"))
     stored = results.summary
-    again = stored | verdict.conclusions(stored, results.scores)
+    again = verdict.concluded(stored, results.scores)
     assert again["verdict"]["outcome"] == stored["verdict"]["outcome"]
     assert again["epsilon"]["lower_bound"] == pytest.approx(stored["epsilon"]["lower_bound"])
     assert gate(again, 0.2)["outcome"] == stored["gate"]["outcome"]
@@ -170,7 +187,7 @@ def test_the_table_shows_an_attacks_own_threshold_and_its_loss(tmp_path, capsys)
 def test_a_stored_audit_of_people_opens_whole(capsys):
     folder = FORMAT_1.with_name("format_1_people")
     results, stored = Results.load(folder), json.loads((folder / "results.json").read_text())
-    assert results.to_dict() == stored
+    assert_whole(results, folder)
     assert list(results.scores)[5:] == ["group_p_value", "fold", "person", "row_score", "id"]
     assert results.roc("base").auc == pytest.approx(stored["attacks"][1]["auc"])
     assert gate(stored, 0.3)["outcome"] == stored["gate"]["outcome"]

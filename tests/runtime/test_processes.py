@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from concurrent.futures import wait
 from functools import partial
 
 import numpy as np
@@ -21,20 +22,18 @@ from mia.runtime.processes import side_by_side
 
 @pytest.fixture
 def lent(monkeypatch):
-    """After its first fit, this process waits until a helper has taken one."""
-    futures, take = [], processes._Queue.take
+    """After its first fit, this process waits until a helper has done one."""
+    futures, finished = [], processes._finished
 
-    def after_the_helper(queue):
-        end = time.time() + 60
-        while 0 not in queue._waiting and queue._waiting and not queue.lent:
-            assert time.time() < end
-            time.sleep(0.01)
-        futures[:] = queue.lent.values()
-        return take(queue)
+    def after_the_helper(submitted, jobs, retry=False):
+        if retry:
+            wait(submitted[:1], timeout=60)
+            futures[:] = submitted[:1]
+        return finished(submitted, jobs, retry)
 
     monkeypatch.setattr(processes, "usable_cores", lambda: 2)
     monkeypatch.setattr(processes, "_SECONDS_TO_START", 0)
-    monkeypatch.setattr(processes._Queue, "take", after_the_helper)
+    monkeypatch.setattr(processes, "_finished", after_the_helper)
     return futures
 
 
