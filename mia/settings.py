@@ -41,7 +41,15 @@ _RULES = pydantic.ConfigDict(
     frozen_default=True, kw_only_default=True, field_specifiers=(dataclasses.field,)
 )
 def settings(cls: type[T]) -> type[T]:
-    """Make `cls` a frozen, keyword-only dataclass that rejects unknown keys and bad values."""
+    """Make `cls` a frozen, keyword-only dataclass that rejects unknown keys and bad values.
+
+    Example:
+        >>> @settings
+        ... class Noise:
+        ...     copies: Count = 3
+        >>> Noise(copies="5").copies
+        5
+    """
     checked = pydantic.dataclasses.dataclass(cls, frozen=True, kw_only=True, config=_RULES)
     return cast(type[T], checked)
 

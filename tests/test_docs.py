@@ -1,5 +1,7 @@
 """The examples in the manual run as written."""
 
+import doctest
+import importlib
 import os
 import re
 import sys
@@ -7,6 +9,8 @@ from pathlib import Path
 
 import pytest
 from helpers import ROOT, command, loans
+
+from mia.report.results import Results
 
 
 @pytest.mark.parametrize(
@@ -44,3 +48,26 @@ def test_the_readmes_audit(tmp_path):
     process = command(code, cwd=tmp_path, program=[sys.executable, "-c"])
     assert process.returncode == 0, process.stderr
     assert "Leakage found" in (tmp_path / "audit" / "report.html").read_text()
+
+
+def test_the_examples_for_contributors(tmp_path):
+    """In a process of its own, as they add an attack, a task and an adapter."""
+    *files, program = re.findall(
+        r"```python\n(.*?)```", (ROOT / "CONTRIBUTING.md").read_text(), re.DOTALL
+    )
+    for code in files:
+        (tmp_path / code.split()[1]).write_text(code)
+    process = command(program, cwd=tmp_path, program=[sys.executable, "-c"])
+    assert process.returncode == 0, process.stderr
+    assert Results.load(tmp_path / "outputs" / "example").summary["models_trained"] == 2
+
+
+WITH_EXAMPLES = [file for file in sorted((ROOT / "mia").rglob("*.py")) if ">>>" in file.read_text()]
+
+
+@pytest.mark.parametrize("file", WITH_EXAMPLES, ids=lambda file: str(file.relative_to(ROOT)))
+def test_docstrings(file, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    name = ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+    failed, tried = doctest.testmod(importlib.import_module(name))
+    assert (failed, tried > 0) == (0, True)

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from mia.data.text import text_columns
 from mia.errors import InputError
 from mia.tasks.base import Task
 from mia.tasks.classification import Classification
@@ -36,4 +37,4 @@ def task_of_objective(objective: str | None) -> Task | None:
 
 def with_categories(frame: pd.DataFrame) -> pd.DataFrame:
     """XGBoost and LightGBM take no plain text."""
-    return frame.astype(dict.fromkeys(frame.select_dtypes("str"), "category"))
+    return frame.astype(dict.fromkeys(text_columns(frame), "category"))

@@ -51,6 +51,19 @@ def answers_vary(predict: Predict, inputs: Inputs, outputs: np.ndarray) -> bool:
     )
 
 
+def _is_by_label(outputs: Any, n_records: int) -> bool:
+    """As a multi-label forest answers: for each label, the probabilities of 0 and 1."""
+    return (
+        isinstance(outputs, list)
+        and len(outputs) > 1
+        and all(
+            isinstance(each, np.ndarray) and each.shape in ((n_records, 1), (n_records, 2))
+            for each in outputs
+        )
+        and all(np.allclose(each.sum(axis=1), 1) for each in outputs)
+    )
+
+
 def _is_plain(outputs: Any) -> bool:
     """So that torch is not imported for it."""
     if isinstance(outputs, list):
@@ -61,7 +74,9 @@ def _is_plain(outputs: Any) -> bool:
 def _answer(predict: Predict, inputs: Inputs, rows: Ints) -> np.ndarray:
     try:
         outputs = predict(inputs.batch(rows))
-        if not _is_plain(outputs):
+        if _is_by_label(outputs, len(rows)):
+            outputs = np.column_stack([each[:, -1] * (each.shape[1] - 1) for each in outputs])
+        elif not _is_plain(outputs):
             from mia.adapters.pytorch.modules import scores_in
 
             outputs = scores_in(outputs)

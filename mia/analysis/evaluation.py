@@ -22,6 +22,7 @@ from mia.data.batches import in_batches
 from mia.data.blinding import Blinded
 from mia.data.records import Records
 from mia.data.split import CANDIDATE_ROLES
+from mia.data.text import STRING
 from mia.lab.handles import LabModel, signal_of
 from mia.stats import operating_points
 from mia.stats.groups import conditional_p_values
@@ -172,15 +173,17 @@ def score_table(
     table = pd.DataFrame(
         {
             "record": blinded.record_ids,
-            "role": pd.array(CANDIDATE_ROLES, dtype="str").take(blinded.roles),
-            "attack": name,
+            "role": pd.array(CANDIDATE_ROLES, dtype=STRING).take(blinded.roles),
+            "attack": pd.array([name], dtype=STRING).repeat(len(person)),
         }
         | {column: values[person] for column, values in columns.items()}
     )
     if blinded.key.n_folds > 1:
         table["fold"] = blinded.row_key.folds
     if blinded.files is not None:
-        table["file"] = [file.decode(errors="backslashreplace") for file in blinded.files]
+        table["file"] = pd.array(
+            [file.decode(errors="backslashreplace") for file in blinded.files], STRING
+        )
     if blinded.candidates.person is not None:
         table["person"], table["row_score"] = person, row_scores
     return table.sort_values("record")

@@ -19,6 +19,23 @@ class Lira(ReferenceAttack):
 
     s is the target's signal; mu and sigma describe it under shadows that saw the record
     and under shadows that did not. Several views of an image are scored apart and averaged.
+
+    Args:
+        n_shadows: The models trained, IN and OUT together.
+        variance: "pooled" over all records, or "per_record", which pays from some 64 shadows.
+        centre: "mean", as in the paper, or "median", as in its code.
+        signal: "log_odds" or "hinge", for a classifier.
+        queries: How many views of an image are asked about. By default two.
+
+    Example:
+        >>> import mia
+        >>> from sklearn import datasets, ensemble
+        >>> X, y = datasets.make_classification(400, flip_y=0.3, random_state=0)
+        >>> model = ensemble.RandomForestClassifier(10, random_state=0).fit(X[:200], y[:200])
+        >>> attack = Lira(n_shadows=4)
+        >>> results = mia.audit(model, (X[:200], y[:200]), (X[200:], y[200:]), attacks=[attack])
+        >>> results.summary["attacks"][0]["auc"] > 0.7
+        True
     """
 
     name: ClassVar[str] = "lira"

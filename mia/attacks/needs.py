@@ -27,6 +27,7 @@ class Needs:
         searches: It tunes a model of its own, which `search_seed` does once for all seeds.
 
     Example:
+        >>> from mia.tasks.classification import Classification
         >>> Needs(features=True).unmet(Means(Classification(), features=False))[:27]
         "needs the records' features"
     """

@@ -16,6 +16,7 @@ from mia.audits.subject import Source, Subject
 from mia.data.groups import groups_of
 from mia.data.io.columns import find_columns
 from mia.data.modalities.base import Features
+from mia.data.text import STRING
 from mia.errors import InputError
 from mia.report.results import Results
 from mia.tasks.base import OutputKind, Task
@@ -164,6 +165,7 @@ def audit_scores(
 
     Example:
         >>> import mia
+        >>> import numpy as np
         >>> rng = np.random.default_rng(0)
         >>> losses = rng.exponential(0.1, 1000), rng.exponential(1, 1000)
         >>> mia.audit_scores(*losses, lower_is_member=True).summary["verdict"]["outcome"]
@@ -254,7 +256,7 @@ def _subject(
         is_member,
         classes=classes,
         source=source,
-        ids=None if names is None else names.astype("str"),
+        ids=None if names is None else names.astype(STRING),
         groups=None if frame is None or frame.empty else groups_of(frame),
         person=persons,
     )

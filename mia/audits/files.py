@@ -21,6 +21,7 @@ from mia.data.groups import groups_of
 from mia.data.io import columns
 from mia.data.io.array_files import MEMBER_COLUMN
 from mia.data.io.table_file import TableFile
+from mia.data.text import STRING
 from mia.errors import InputError
 from mia.tasks.base import OutputKind, Task
 from mia.tasks.choosing import task_named
@@ -116,7 +117,7 @@ class Layout:
             labels = columns.tidy_labels(frame[parts.label[0]], decimal)
         naming = parts.id + parts.person
         extras = {
-            "ids": frame[naming[0]].astype("str") if naming else None,
+            "ids": frame[naming[0]].astype(STRING) if naming else None,
             "person": frame[parts.person[0]] if parts.person else None,
             "groups": groups_of(frame[parts.groups]) if parts.groups else None,
         }

@@ -19,6 +19,7 @@ from mia.adapters.scikit_learn.known_categories import respelt
 from mia.audits.subject import Subject
 from mia.data.io import columns
 from mia.data.io.columns import USUAL_GAPS
+from mia.data.text import text_columns
 from mia.errors import InputError
 from mia.runtime import progress
 from mia.tasks.base import Task
@@ -104,5 +105,5 @@ def best_reading(
 
 def _matches(frame: pd.DataFrame, words: set[str]) -> int:
     """Cells that are known words, less the other words in columns that have any."""
-    known = [column.dropna().isin(words) for _, column in frame.select_dtypes("str").items()]
+    known = [column.dropna().isin(words) for _, column in frame[text_columns(frame)].items()]
     return sum(2 * int(each.sum()) - len(each) for each in known if each.any())

@@ -8,6 +8,13 @@ from mia.settings import settings
 
 @settings
 class Digits:
+    """A dataset that needs no download.
+
+    Example:
+        >>> len(Digits().load(Path()))
+        1797
+    """
+
     def load(self, data_dir: Path) -> Records:
         from sklearn.datasets import load_digits
 

@@ -8,6 +8,7 @@ import pandas as pd
 from mia.arrays import Ints
 from mia.data.io.columns import find_columns, tidy_text
 from mia.data.records import Records
+from mia.data.text import STRING
 from mia.errors import InputError
 
 MAX_VALUES = 60  # per column
@@ -37,7 +38,7 @@ def groups_in(records: Records, names: Sequence[str]) -> pd.DataFrame | None:
 
 def person_codes(names: pd.Series) -> Ints:
     """One number for each person. Padding does not count."""
-    text = names.astype(object).convert_dtypes().map(str, "ignore").astype("str").str.strip()
+    text = names.astype(object).convert_dtypes().map(str, "ignore").astype(STRING).str.strip()
     codes, _ = pd.factorize(text.mask(text == ""))
     if (missing := codes < 0).any():
         raise InputError(

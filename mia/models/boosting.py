@@ -13,6 +13,7 @@ from pydantic import Field
 from mia.arrays import Floats
 from mia.data.modalities.encoding import as_table, is_categorical, with_text_categories
 from mia.data.records import Records
+from mia.data.text import STRING
 from mia.errors import MiaError
 from mia.runtime import progress
 from mia.settings import Count, Natural, NonNegative, settings
@@ -171,7 +172,7 @@ def pool_of(records: Records, values: np.ndarray | None, use_label: bool = False
     frame = frame.set_axis(range(frame.shape[1]), axis=1)
     text = [position for position, column in frame.items() if is_categorical(column)]
     for position in text:  # CatBoost takes no missing category, so it gets one of its own
-        names = with_text_categories(frame[position]).astype("str")
+        names = with_text_categories(frame[position]).astype(STRING)
         frame[position] = ("=" + names).fillna("missing").astype("category")
     if use_label:
         text.append(frame.shape[1])

@@ -6,7 +6,12 @@ from mia.arrays import Floats, Ints, Mask
 
 
 def hinge(logits: Floats, labels: Ints) -> Floats:
-    """z_y - max_{j != y} z_j."""
+    """z_y - max_{j != y} z_j, for logits z of shape (records, classes) and class numbers y.
+
+    Example:
+        >>> hinge(np.array([[1.0, 4.0, 2.0]]), np.array([1])).tolist()
+        [2.0]
+    """
     own, others = _own_and_others(logits, labels)
     return own - others.max(axis=1)
 

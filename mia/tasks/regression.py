@@ -14,8 +14,8 @@ from mia.stats.fit import HARDLY_RELATED, MAX_COLUMNS_RANKED, Fit, sampled_rows
 from mia.tasks.base import Labelled, OutputKind, Parts, Predictions, Task
 from mia.tasks.columns import is_indicator, label_matrix, output_matrix
 
-_FLOOR = 1e-3  # of an error, in standard deviations of the labels
-_TYPICAL = 0.1  # the error at which the confidence is a half
+_ERROR_UNIT = 0.25  # in standard deviations of the labels
+_EXACT, _ROUNDING = 1e-4, 1e-7  # errors that chance seldom gives, and that single precision does
 _EXTREME = 0.1  # share of the records at each end that is judged apart
 _ONE_SIDED, _SLOPE_RATIO = 0.995, 5
 
@@ -24,9 +24,11 @@ _ONE_SIDED, _SLOPE_RATIO = 0.995, 5
 class Regression(Task):
     """Labels and outputs are values in the same units.
 
-        signal = -log((mean squared error + floor^2) / typical^2)
+        signal = log(1 + 0.0001 / error) - 4 error
 
-    Errors are in standard deviations of each label, so the units do not matter.
+    The error is the root mean square over the outputs, each in standard deviations of its label.
+    Its logarithm alone would be ruled by errors that are near 0 by chance, and LiRA finds far less
+    with that. The first term matters only for exact answers, as a full tree gives its members.
     """
 
     # Of all records' labels, whatever their roles.
@@ -76,8 +78,8 @@ class Regression(Task):
         return labelled
 
     def signal(self, outputs: Floats, labels: Labels) -> Floats:
-        squares = np.mean(self.pull(outputs, labels) ** 2, axis=1)
-        return -np.log((squares + _FLOOR**2) / _TYPICAL**2)
+        error = np.sqrt(np.mean(self.pull(outputs, labels) ** 2, axis=1))
+        return np.log1p(_EXACT / (error + _ROUNDING)) - error / _ERROR_UNIT
 
     def summary(self, outputs: Floats, labels: Labels) -> Floats:
         """With the mean error and the mean label, as the size of errors depends on the label."""

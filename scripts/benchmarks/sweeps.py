@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from mia.report.results import read_summary
+from mia.report.results import read_run
 from scripts.measure import RUN_PY, markdown, measure
 
 PARALLEL = ["attack=marginal,gaussian,lira,surrogate", "seed=range(6)"]
@@ -17,7 +17,7 @@ def sweep(folder: Path, cache: Path | str, *overrides: str) -> tuple[float, int]
     """Seconds, and models trained."""
     places = [f"hydra.sweep.dir={folder}", f"cache_dir={cache}"]
     seconds, _ = measure([*RUN_PY, "-m", *overrides, *places])
-    return seconds, sum(read_summary(job)["models_trained"] for job in folder.glob("[0-9]*"))
+    return seconds, sum(read_run(job)["models_trained"] for job in folder.glob("[0-9]*"))
 
 
 def same_scores(first: Path, second: Path) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from mia.report.results import read_summary
+from mia.report.results import read_run
 from scripts.measure import RUN_PY
 
 SLURM = "hydra/launcher=submitit_slurm"
@@ -22,7 +22,7 @@ def start(folder: Path, cache: Path, *overrides: str) -> subprocess.Popen:
 
 def trained(folder: Path) -> list[int]:
     files = sorted(folder.glob("*/results.json"))
-    return [read_summary(file.parent)["models_trained"] for file in files]
+    return [read_run(file.parent)["models_trained"] for file in files]
 
 
 def same_scores(*folders: Path) -> bool:

@@ -28,7 +28,7 @@ from mia.adapters.inputs import Inputs
 from mia.adapters.predictions import predictions_of
 from mia.errors import InputError
 from mia.report.results import Results
-from mia.stats.fit import Fit
+from mia.tasks.classification import Classification
 from mia.tasks.confidence import hinge
 from mia.tasks.logits import as_logits
 
@@ -197,10 +197,11 @@ def test_the_fit_is_scikit_learns_auc_and_its_error_that_of_chance():
 
     rng, labels = np.random.default_rng(0), (Y == 0) * 1
     logits = np.c_[np.zeros(600), X[:, 0]]
-    assert Fit.of(logits, labels).auc == pytest.approx(roc_auc_score(labels, X[:, 0]))
+    assert Classification().fit(logits, labels).auc == pytest.approx(roc_auc_score(labels, X[:, 0]))
     for n_classes in (2, 5):
         fits = [
-            Fit.of(rng.normal(size=(600, n_classes)), RECORDS.ids % n_classes) for _ in range(200)
+            Classification().fit(rng.normal(size=(600, n_classes)), RECORDS.ids % n_classes)
+            for _ in range(200)
         ]
         assert np.std([fit.auc for fit in fits]) == pytest.approx(fits[0].chance_error, rel=0.15)
 

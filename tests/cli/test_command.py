@@ -85,7 +85,8 @@ def test_a_stopped_run_does_not_pass_for_a_finished_one(tmp_path, recipe, stop):
     # Reporting every step shows when training is under way.
     script = (
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
-        "from mia import hydra_app, progress; progress._SECONDS_BETWEEN_LINES = 0; hydra_app.main()"
+        "from mia.cli import hydra_app; from mia.runtime import progress;"
+        "progress._SECONDS_BETWEEN_LINES = 0; hydra_app.main()"
     )
     with subprocess.Popen(
         [sys.executable, "-c", script, *recipe], cwd=tmp_path, stderr=subprocess.PIPE, text=True

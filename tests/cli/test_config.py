@@ -116,7 +116,7 @@ def test_each_dataset_brings_defaults_that_the_command_overrides(overrides, targ
 def test_a_single_value_stands_for_a_list():
     experiment, _ = build(*TABLE, "fpr=0.05", "dataset.drop=id", "dataset.label=3")
     assert (experiment.fpr, experiment.dataset.drop) == ((0.05,), ("id",))
-    assert experiment.dataset.label == "3"
+    assert experiment.dataset.label == ("3",)
 
 
 def test_a_users_class_works_through_target():

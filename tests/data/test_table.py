@@ -135,7 +135,7 @@ def test_labels_that_are_numbers_sort_as_numbers(tmp_path):
         (CLEAN, {"drop": ["id"]}, "no column 'id'"),
         (CLEAN, {"drop": ["default"]}, "is the label"),
         (CLEAN, {"drop": ["age", "income", "city"]}, "Add a feature"),
-        (CLEAN, {"label": "age"}, "A classifier needs 2 to"),
+        (CLEAN, {"label": "age", "task": "classification"}, "A classifier needs 2 to"),
         (CLEAN.replace("yes", "no"), {}, "1 distinct"),
         (CLEAN + "50,1.5,Oslo,\n", {}, "missing in 1 rows, first in data row 41"),
         (CLEAN + "50,1.5\n", {}, "Row 42 .* has 2 cells"),

@@ -205,7 +205,7 @@ def test_validation_auc_agrees_with_scikit_learn():
             return records.features[:, :3]
 
     learner = Fixed()
-    auc = search.validation_auc(learner, blobs(), seed=0)
+    auc = search.validation_merit(learner, blobs(), seed=0)
     probabilities = special.softmax(learner.asked.features[:, :3], axis=1)
     assert auc == pytest.approx(
         roc_auc_score(learner.asked.labels, probabilities, multi_class="ovr")

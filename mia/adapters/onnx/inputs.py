@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mia.adapters.onnx.graph import Graph
+from mia.data.text import STRING
 from mia.errors import InputError
 
 TEXT = "tensor(string)"
@@ -65,7 +66,7 @@ def _numbers(part: pd.DataFrame, given: Any) -> np.ndarray:
     for at, (name, column) in enumerate(part.items()):
         numbers = column
         if not pd.api.types.is_numeric_dtype(column):
-            text = column.astype("str").str.strip().str.lower().astype(object)
+            text = column.astype(STRING).str.strip().str.lower().astype(object)
             numbers = pd.to_numeric(text.map(lambda word: _TRUTHS.get(word, word)), errors="coerce")
         exact = numbers.to_numpy(np.float64, na_value=np.nan)
         with np.errstate(invalid="ignore", over="ignore"):

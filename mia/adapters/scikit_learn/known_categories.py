@@ -5,6 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from mia.data.text import STRING, text_columns
+
 _MOST_UNKNOWN = 0.05  # of a column's cells
 
 
@@ -20,8 +22,8 @@ def respelt(model: Any, frame: pd.DataFrame) -> pd.DataFrame:
     """Unknown text in the spelling of the one category that it differs from only in form."""
     changed = {}
     for name, known in _categories(model, list(frame)).items():
-        if frame[name].dtype == "str":
-            words = pd.Series([word for word in known if isinstance(word, str)], dtype="str")
+        if name in text_columns(frame[[name]]):
+            words = pd.Series([word for word in known if isinstance(word, str)], dtype=STRING)
             words = words.set_axis(_plain(words))[~_plain(words).duplicated(keep=False).to_numpy()]
             column, alike = frame[name], _plain(frame[name]).map(words)
             changed[name] = column.where(column.isin(known) | alike.isna(), alike)

@@ -86,11 +86,26 @@ class Surrogate(NeighbourAttack):
 
     The residual is weighed with its context by telling the candidates, of whom some are members,
     from the public records, of whom none is.
+
+    Args:
+        fit_on: "public" fits nothing to the candidates, and scores each by its plain residual.
+        contrast: False scores by the plain residual too, for candidates with few members.
+        backbone: The pretrained network that describes images. None leaves their thumbnails.
+        queries: How many views of an image are asked about. By default two.
+
+    Example:
+        >>> import mia
+        >>> from sklearn import datasets, ensemble
+        >>> X, y = datasets.make_classification(400, flip_y=0.3, random_state=0)
+        >>> model = ensemble.RandomForestClassifier(10, random_state=0).fit(X[:200], y[:200])
+        >>> attack = Surrogate()
+        >>> results = mia.audit(model, (X[:200], y[:200]), (X[200:], y[200:]), attacks=[attack])
+        >>> results.summary["attacks"][0]["auc"] > 0.7
+        True
     """
 
-    # `public` fits nothing to the candidates: each is scored alone, by the plain residual.
     fit_on: Literal["all", "public"] = "all"
-    contrast: bool = True  # False scores by the plain residual: for candidates with few members
+    contrast: bool = True
 
     name: ClassVar[str] = "surrogate"
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from mia.data.text import STRING
 from mia.errors import InputError
 from mia.tasks.choosing import MAX_CLASSES, could_be_classes
 
@@ -72,7 +73,7 @@ def select_columns(frame: pd.DataFrame, patterns: Sequence[str], path: Path) -> 
 
 def tidy_text(column: pd.Series) -> pd.Series:
     """Text without regard to case or padding, and NaN where it says that it is missing."""
-    text = column.astype("str").str.strip().str.lower()
+    text = column.astype(STRING).str.strip().str.lower()
     return text.mask(text.isin(_MISSING))
 
 
@@ -158,7 +159,7 @@ def _mark_examples(cells: pd.DataFrame) -> dict[str, str]:
     """A number that needs the mark ".", one that needs ",", and one that "either" would explain."""
     examples = {}
     for name in cells:
-        spellings = pd.Series(tidy_text(cells[name]).dropna().unique(), dtype="str")
+        spellings = pd.Series(tidy_text(cells[name]).dropna().unique(), dtype=STRING)
         point, comma = _numbers(spellings, ".").notna(), _numbers(spellings, ",").notna()
         if (point | comma).mean() < _MOSTLY:
             continue
@@ -195,7 +196,7 @@ def tidy_labels(column: pd.Series, decimal: DecimalMark) -> pd.Series:
             f"The label '{column.name}' is missing in {labels.isna().sum():,} rows, first in data "
             f"row {labels.isna().argmax() + 1}. Fill in or remove those rows."
         )
-    if labels.dtype != "str":
+    if labels.dtype != STRING:
         return labels
     codes, spellings = pd.factorize(labels)
     spellings = spellings.to_series(index=range(len(spellings))).str.normalize("NFC")

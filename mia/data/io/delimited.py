@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
+from mia.data.text import frame_of
 from mia.errors import InputError
 
 _SEPARATORS = ",;\t|"
@@ -160,4 +161,4 @@ def _read_rows(path: Path, encoding: str, layout: _Layout) -> pd.DataFrame:
             f"has {layout.width}. Complete or remove that row, and quote text that contains "
             f"{layout.separator!r}."
         ) from error
-    return table.to_pandas().set_axis(range(layout.width), axis=1)
+    return frame_of(table).set_axis(range(layout.width), axis=1)

@@ -14,6 +14,7 @@ from mia.data.io import columns
 from mia.data.io.archives import DAMAGE
 from mia.data.io.array_files import read_npy, read_npz, with_lists_spread
 from mia.data.io.delimited import read_cells
+from mia.data.text import frame_of
 from mia.errors import InputError, first_line
 from mia.settings import UserPath, settings
 
@@ -130,7 +131,7 @@ def read_parquet(path: Path) -> pd.DataFrame:
     table = pyarrow.parquet.read_table(path, page_checksum_verification=True)
     table.validate(full=True)  # or broken text would fail only when it is used
     try:
-        return table.to_pandas()
+        return frame_of(table)
     except (LookupError, TypeError, AttributeError, SyntaxError) as error:
         raise ValueError(f"its description of the columns is damaged: {error!r}") from error
 

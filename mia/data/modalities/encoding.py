@@ -11,6 +11,7 @@ import pandas as pd
 from mia.arrays import Floats
 from mia.data.modalities.base import Features
 from mia.data.modalities.images import ImageFiles, are_images
+from mia.data.text import STRING
 from mia.errors import InputError
 
 # A matrix of numbers, or a frame whose columns hold numbers or pandas categories.
@@ -70,7 +71,7 @@ class Encoder:
         encoded[:, start : start + len(self.flagged)] = np.isnan(numbers[:, self.flagged])
         start += len(self.flagged)
         for column, known in zip(text, self.categories, strict=True):
-            codes = pd.Index(known, dtype="str").get_indexer(column.astype("str"))
+            codes = pd.Index(known, dtype=STRING).get_indexer(column.astype(STRING))
             rows = np.flatnonzero(codes >= 0)
             encoded[rows, start + codes[rows]] = 1
             start += len(known)
@@ -112,6 +113,6 @@ def is_categorical(column: pd.Series) -> bool:
 
 
 def with_text_categories(column: pd.Series) -> pd.Series:
-    """Not `astype("str")` alone, which spells the category 1 as '1.0' if any value is missing."""
+    """Not `astype(STRING)` alone, which spells the category 1 as '1.0' if any value is missing."""
     names = column.cat.categories
-    return column if names.dtype == "str" else column.cat.rename_categories(names.astype("str"))
+    return column if names.dtype == STRING else column.cat.rename_categories(names.astype(STRING))

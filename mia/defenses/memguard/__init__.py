@@ -23,10 +23,22 @@ class MemGuard:
 
     Phase I finds noise r that takes the defender's own membership classifier to its boundary
     and keeps the label. Phase II adds it with probability min(budget / |r|_1, 1).
+
+    Args:
+        budget: The most that the probabilities may change, as an expected L1 distance.
+        hidden: The layers of the defender's classifier. Xie and Pei put 512 before the default.
+        epochs: Of that classifier's training, as are `batch_size` and `learning_rate`.
+
+    Example:
+        >>> from mia.defenses.wrapping import protect
+        >>> sure, unsure = np.tile([0.95, 0.05], (50, 1)), np.tile([0.6, 0.4], (50, 1))
+        >>> model = protect(np.asarray, MemGuard(epochs=5), members=sure, nonmembers=unsure)
+        >>> int(model(sure[:1]).argmax())  # the label is kept
+        0
     """
 
-    budget: Annotated[float, Field(ge=0, le=2)] = 0.5  # the expected L1 distortion, at most
-    hidden: Several[Count] = (256, 128, 64)  # MemGuard's; Xie and Pei put 512 before them
+    budget: Annotated[float, Field(ge=0, le=2)] = 0.5
+    hidden: Several[Count] = (256, 128, 64)
     epochs: Count = 400
     batch_size: Count = 64
     learning_rate: Positive = 0.001

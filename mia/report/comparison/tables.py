@@ -10,6 +10,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from mia.data.text import text_columns
 from mia.report.comparison import labels
 from mia.report.comparison.cells import AT_LEVEL, OVERALL, Cell
 from mia.report.comparison.comparison import Comparison
@@ -191,7 +192,7 @@ def frame(comparison: Comparison) -> pd.DataFrame:
                     }
                     rows.append(names | place | _with_ends(rates | overall))
     table = pd.DataFrame(rows)
-    return table.assign(**{name: inert(table[name]) for name in table.select_dtypes("str")})
+    return table.assign(**{name: inert(table[name]) for name in text_columns(table)})
 
 
 def _with_ends(estimates: dict[str, Estimate | None]) -> dict[str, float | None]:
