@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from mia.adapters import wide
 from mia.adapters.base import Train, adapter_of
@@ -57,7 +58,13 @@ class Source(NamedTuple):
         source = self._replace(task=records.task, classes=classes, varies=predictions.vary)
         if not records.task.has_classes:
             values = records.labels[:, 0] if len(classes) == 1 else records.labels
-            return source._replace(labels=self.labels or (Inputs(values) if has_labels else None))
+            # `train` gets them as they were given. Few estimators take sparse ones.
+            is_usable = self.labels and not (
+                isinstance(self.train, Cloning) and sparse.issparse(self.labels.values)
+            )
+            return (
+                source._replace(labels=Inputs(values)) if has_labels and not is_usable else source
+            )
         if (own := adapter_of(self.model).classes()) is None:
             return source
         if (spelled := tuple(map(class_name, own))) != classes:

@@ -20,9 +20,6 @@ class ClassNeighbours(Neighbours):
             columns += [self._excess(outputs, from_labels), self._shape(outputs, residual)]
         return np.column_stack(columns)
 
-    def _second_columns(self, outputs: Floats, residual: Floats, distorted: bool) -> list[Floats]:
-        return [self._shape(outputs, residual)] if distorted else []
-
     def _for_trees(self, outputs: Floats) -> Floats:
         """The gaps to the first logit."""
         return outputs[:, 1:] - outputs[:, :1]
@@ -30,12 +27,12 @@ class ClassNeighbours(Neighbours):
     def _from_trees(self, residuals: Floats) -> Floats:
         return self.records.task.standardised(np.pad(residuals, [(0, 0), (1, 0)]))
 
-    def _shape(self, logits: Floats, residual: Floats) -> Floats:
+    def _shape(self, outputs: Floats, residual: Floats) -> Floats:
         """How far the residual points to the label, given how errors of the classes go together."""
-        rows, labels, known = np.arange(len(logits)), self.records.labels, residual[self.known]
+        rows, labels, known = np.arange(len(outputs)), self.records.labels, residual[self.known]
         variances, axes = linalg.eigh((known.T @ known).astype(np.float64) / len(known))
         variances = variances.clip(min=0) + 1e-3 * variances.mean() + 1e-12
-        rivals = logits - residual
+        rivals = outputs - residual
         rivals[rows, labels] = -np.inf
         whitened, sphered = (
             residual @ ((axes * variances**-power) @ axes.T).astype(np.float32)

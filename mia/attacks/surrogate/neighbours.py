@@ -62,11 +62,10 @@ class Neighbours(ABC):
             columns = [self._columns(outputs, residual, spread), np.log(spread)]
             if distorted:
                 residual = self._beyond_distortions(residual, others)
-                columns += self._second_columns(outputs, residual, distorted=True)
+                columns += [self._shape(outputs, residual)]
                 columns += [self._signal(each) for each in distorted]
             elif with_trees:
                 residual = (residual + self._tree_residuals(outputs, predicted)) / 2
-                columns += self._second_columns(outputs, residual, distorted=False)
             return np.column_stack([*columns, self._excess(outputs, residual)])
 
         return self._remembered("target", distorted, compute)
@@ -142,9 +141,9 @@ class Neighbours(ABC):
     def _columns(self, outputs: Floats, residual: Floats, spread: Floats) -> Floats:
         """The evidence under one model. It begins with the excess and the signal."""
 
-    @abstractmethod
-    def _second_columns(self, outputs: Floats, residual: Floats, distorted: bool) -> list[Floats]:
-        """Further evidence under the target, from the residual of the second surrogate."""
+    def _shape(self, outputs: Floats, residual: Floats) -> Floats:
+        """Further columns on the residual's direction, if the task has any."""
+        return np.zeros((len(outputs), 0))
 
     @property
     @abstractmethod
