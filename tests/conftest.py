@@ -17,6 +17,13 @@ settings.register_profile("long", settings.get_profile("seeded"), max_examples=1
 settings.load_profile("seeded")  # for more: pytest --hypothesis-profile=long
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if not item.get_closest_marker("slow"):
+            item.add_marker(pytest.mark.quick)
+
+
 @pytest.fixture(autouse=True)
 def private_home(tmp_path, monkeypatch):
     """No test reads or writes the user's caches and logins."""

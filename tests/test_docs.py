@@ -23,6 +23,7 @@ from mia.report.results import Results
         "gate.md",
         "python.md",
         "sweeps.md",
+        "tasks.md",
     ],
 )
 def test_examples(page, tmp_path, monkeypatch):

@@ -59,8 +59,7 @@ class Adapter:
         """Where the predictor gives probabilities, which round to 1 just where members lie."""
         return None
 
-    @property
-    def gives_own_probabilities(self) -> bool:
+    def answers_in_full(self, task: Task) -> bool:
         """No finer answer lies behind them, however coarse they are."""
         return False
 

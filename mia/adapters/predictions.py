@@ -18,7 +18,7 @@ from mia.tasks.choosing import task_of
 from mia.tasks.labels import label_column
 
 REPEATS = 64  # answers that are averaged, where they vary
-_DECIMALS, _ROWS_COMPARED = 4, 5000
+_ROWS_COMPARED = 5000
 
 
 def predictions_of(
@@ -76,17 +76,8 @@ def read_outputs(
     """A model's answers, fresh or saved."""
     if names is None and labels is not None and task.has_classes:
         names = label_column(labels)[1]
-    predictions, sample = task.read(outputs, kind, names), outputs[:_ROWS_COMPARED]
-    if (
-        task.has_probabilities
-        and kind != "logits"
-        and sample.dtype.kind == "f"
-        and sample.min() >= 0
-    ):
-        return predictions._replace(
-            are_rounded=np.allclose(sample.round(_DECIMALS), sample, 1e-7, 0)
-        )
-    return predictions
+    predictions = task.read(outputs, kind, names)
+    return predictions._replace(are_coarse=task.is_coarse(outputs[:_ROWS_COMPARED], kind))
 
 
 def _averaged(

@@ -66,7 +66,7 @@ class Learned(NeighbourAttack):
 def _imitate(
     target: Floats, references: Floats, seen: Mask, spread: Floats, group_size: int, seed: int
 ) -> Floats:
-    """The network's log-odds for the target, or BASE in standard units if no shadow can play."""
+    """The network's log-odds for the target, or standardised BASE if the shadows are too few."""
     groups = np.arange(seen.shape[1]) // group_size
     # A shadow's own group would give its members away, and the others need a whole one.
     apart = groups[:, None] != groups

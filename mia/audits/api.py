@@ -172,18 +172,19 @@ def audit_scores(
         'leaks'
     """
     options = Audit.checked(fpr=fpr, seed=seed, max_tpr=max_tpr, allow_weak=allow_weak)
-    sides = {"members": (_scores(members), None), "nonmembers": (_scores(nonmembers), None)}
+    indexed = isinstance(members, pd.Series) and isinstance(nonmembers, pd.Series)
+    given = {"members": members, "nonmembers": nonmembers}
+    # An index may name the records.
+    sides = {
+        name: (side.to_frame("score") if indexed else _array(side), None)
+        for name, side in given.items()
+    }
     task = Scores(lower_is_member)
     return options.run(_subject(None, sides, None, "auto", task, None, groups, ids, person))
 
 
-def _scores(given: Any) -> Any:
-    """A series keeps its index, which may name the records."""
-    if isinstance(given, pd.Series):
-        return given.to_frame("score")
-    if comes_from(given, "torch"):
-        return given.detach().cpu().double().numpy()
-    return given if isinstance(given, pd.DataFrame) else np.asarray(given)
+def _array(scores: Any) -> np.ndarray:
+    return np.asarray(scores.detach().cpu().double() if comes_from(scores, "torch") else scores)
 
 
 def _subject(

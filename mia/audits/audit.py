@@ -37,7 +37,7 @@ _NOTES_ON_DECISIONS = (
     "no_labels",
     "no_features",
     "varying_answers",
-    "rounded",
+    "coarse",
 )
 
 

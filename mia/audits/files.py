@@ -45,7 +45,7 @@ class Layout:
     task: str | None = None
     model: Path | None = None
     run_code: bool = False
-    features: Sequence[str] = ()  # by default, all columns that have no other part
+    features: Sequence[str] = ()  # by default, all but the label, id, membership and outputs
     drop: Sequence[str] = ()
     categorical: Sequence[str] = ()
     id: str | None = None

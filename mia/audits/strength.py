@@ -18,7 +18,7 @@ _WEAKNESSES = {
     "no_labels": "has no labels",
     "no_features": "has no features",
     "classes_only": "sees only the predicted class",
-    "rounded": "sees only rounded probabilities",
+    "coarse": "sees only coarse outputs",
     "own_score": "has only your score",
     "no_shadows": "has no shadow models",
     "shadow_mismatch": "has shadows unlike the model",
@@ -46,7 +46,9 @@ def lacking_in(subject: Subject) -> list[Finding]:
     """What shows before any attack has run."""
     if isinstance(subject.records.task, Scores):
         return [{"kind": "own_score", "message": _OWN_SCORE}, *_shared_people(subject)]
-    is_own = subject.source and adapter_of(subject.source.model).gives_own_probabilities
+    is_own = subject.source and adapter_of(subject.source.model).answers_in_full(
+        subject.records.task
+    )
     classes_only = not is_own and _gives_classes_only(subject)
     messages = {
         "no_labels": not subject.has_labels
@@ -60,10 +62,10 @@ def lacking_in(subject: Subject) -> list[Finding]:
         and "The outputs are predicted classes only. An attacker who has the scores behind them, "
         "or asks about nearby records, may find much more. Give a function or model with "
         "probabilities or logits.",
-        "rounded": subject.is_rounded
+        "coarse": subject.is_coarse
         and not (is_own or classes_only)
-        and "The probabilities have four decimals or fewer. If they were rounded, that hides the "
-        "differences near 1 by which members stand out. Give the model itself, or its logits.",
+        and "The outputs look rounded or cut short, which hides the small differences by which "
+        "members stand out. Give the model itself, or its outputs as it computes them.",
         "varying_answers": subject.source
         and subject.source.varies
         and "The model's answers vary from call to call or with the batch, as when dropout or "

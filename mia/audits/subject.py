@@ -86,7 +86,7 @@ class Subject:
     ids: pd.Series | None = None
     groups: pd.DataFrame | None = None
     n_shared_ids: int = 0
-    is_rounded: bool = False
+    is_coarse: bool = False
 
     @classmethod
     def of(
@@ -125,7 +125,7 @@ class Subject:
             ids=ids,
             groups=groups,
             n_shared_ids=persons.n_shared,
-            is_rounded=predictions.are_rounded,
+            is_coarse=predictions.are_coarse,
         )
 
     @property

@@ -27,7 +27,7 @@ KINDS = (
     "models", "helpers", "backbones", "regressors", "searches", "arrays", "outputs",
     "reduced_outputs", "steady_outputs", "images",
 )  # fmt: skip
-# Each run holds a lock of its own. Pruning holds the door, through which runs come in.
+# Each run holds a lock of its own. Pruning takes the second, so that no run starts meanwhile.
 USERS, DOOR = "user-*.lock", "door.lock"
 
 Key = dict[str, Any]  # JSON data that covers everything that changes the entry

@@ -23,9 +23,11 @@ def subclasses_of(base: type[T], package: str) -> list[type[T]]:
 
 def named(base: type[T], package: str, name: str, what: str) -> type[T]:
     """The subclass that sets this `name`, in any letter case and with or without hyphens."""
-    kinds = {
-        vars(kind)["name"]: kind for kind in subclasses_of(base, package) if "name" in vars(kind)
-    }
+    # The last counts: a user's newest definition, unless mia has that name itself.
+    found = sorted(
+        subclasses_of(base, package), key=lambda kind: kind.__module__.startswith("mia.")
+    )
+    kinds = {vars(kind)["name"]: kind for kind in found if "name" in vars(kind)}
     for known, kind in kinds.items():
         if _plain(known) == _plain(name):
             return kind

@@ -18,13 +18,15 @@ Signal = Callable[[Floats, Labels], np.ndarray]  # from outputs and labels, a va
 Loss = Literal["cross_entropy", "binary_cross_entropy", "squared_error"]
 Parts = Sequence[tuple[str | None, pd.Series]]  # categories by column, or by None for the classes
 
+_DECIMALS = 4  # of probabilities that count as rounded
+
 
 class Predictions(NamedTuple):
     outputs: Floats  # logits, or a regression's values
     classes: list[Any] | None  # the names of the columns, if the model knows them
     task: "Task"
     vary: bool = False  # so the outputs are a mean
-    are_rounded: bool = False  # probabilities, to a few decimals
+    are_coarse: bool = False
 
     def named(self, classes: Sequence[Any]) -> "Predictions":
         if len(classes) != (width := self.outputs.shape[1]):
@@ -82,6 +84,12 @@ class Task(ABC):
     def aligned(self, predictions: Predictions, names: Sequence[str]) -> Floats:
         """A model's outputs in the columns that `matched` has named."""
         return predictions.outputs
+
+    def is_coarse(self, outputs: np.ndarray, kind: OutputKind) -> bool:
+        """Whether a model's answers, as `read` gets them, look rounded or cut short."""
+        if not self.has_probabilities or kind == "logits" or outputs.dtype.kind != "f":
+            return False
+        return outputs.min() >= 0 and np.allclose(outputs.round(_DECIMALS), outputs, 1e-7, 0)
 
     def shaped(self, outputs: Floats) -> Floats:
         """A target's matrix of outputs with one column for each name."""

@@ -74,6 +74,14 @@ class Classification(Task):
             places = [int(name) for name in own]
         return with_absent_classes(logits[:, -len(own) :], places, len(classes))
 
+    def is_coarse(self, outputs: np.ndarray, kind: OutputKind) -> bool:
+        """Also where only the largest probabilities are given."""
+        if outputs.dtype.kind == "f" and outputs.size > len(outputs) and outputs.min() == 0:
+            cut = (outputs == 0).any(axis=1) & (outputs.sum(axis=1) < 0.99)
+            if kind != "logits" and cut.mean() > 0.01:
+                return True
+        return super().is_coarse(outputs, kind)
+
     def shaped(self, outputs: Floats) -> Floats:
         return with_two_columns(outputs)
 

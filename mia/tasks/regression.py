@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -31,9 +31,9 @@ class Regression(Task):
     with that. The first term matters only for exact answers, as a full tree gives its members.
     """
 
-    # Of all records' labels, whatever their roles.
-    centres: tuple[float, ...] = (0.0,)
-    scales: tuple[float, ...] = (1.0,)
+    # Of all records' labels, whatever their roles. Not in the repr, which cache keys hold.
+    centres: tuple[float, ...] = field(default=(0.0,), repr=False)
+    scales: tuple[float, ...] = field(default=(1.0,), repr=False)
 
     name = "regression"
     loss = "squared_error"
@@ -76,6 +76,13 @@ class Regression(Task):
                 'If it is a classifier with an objective of your own, give outputs="logits".'
             )
         return labelled
+
+    def is_coarse(self, outputs: np.ndarray, kind: OutputKind) -> bool:
+        """Whether all are multiples of a power of ten that is over a hundredth of their spread."""
+        values = outputs.reshape(len(outputs), -1).astype(np.float64)
+        values = values[:, np.ptp(values, axis=0) > 0]
+        steps = values / 10 ** np.ceil(np.log10(values.std(axis=0) / 100))
+        return bool((np.abs(steps - steps.round()) < 1e-3).all(axis=0).any())
 
     def signal(self, outputs: Floats, labels: Labels) -> Floats:
         error = np.sqrt(np.mean(self.pull(outputs, labels) ** 2, axis=1))

@@ -27,7 +27,7 @@ class Scores(Task):
     )
 
     def labelled(self, labels: Any) -> Labelled:
-        return Labelled(np.zeros((len(labels), 1)), ("score",), self)
+        raise InputError("No model is trained on scores. Choose the task that the labels pose.")
 
     def read(
         self, outputs: np.ndarray, kind: OutputKind, names: Sequence[str] | None
@@ -48,7 +48,7 @@ class Scores(Task):
         return Predictions(np.nan_to_num(values, posinf=beyond, neginf=-beyond), None, self)
 
     def matched(self, labels: Any, predictions: Predictions) -> Labelled:
-        return self.labelled(predictions.outputs)
+        return Labelled(np.zeros_like(predictions.outputs), ("score",), self)
 
     def signal(self, outputs: Floats, labels: Labels) -> Floats:
         return outputs[:, 0]

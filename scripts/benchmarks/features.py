@@ -61,6 +61,28 @@ def features() -> list[Feature]:
         ("`mia.audit`, 100,000 sparse columns", (130, 1300, 13_000), "words", in_python("audit")),
         ("`mia infer`", MODELS, "model", on_files(infer)),
         ("`mia.infer`", MODELS, "model", in_python("infer")),
+        *(
+            feature
+            for task in ("regression", "multilabel")
+            for feature in (
+                (
+                    f"`run.py`, {task}",
+                    TABLES,
+                    task,
+                    experiment(RUN_PY, f"dataset.label=y* dataset.task={task}"),
+                ),
+                (
+                    f"`mia audit --model`, {task}",
+                    MODELS,
+                    task,
+                    on_files(audit.replace("PINCP", "y*")),
+                ),
+                (f"`mia.audit`, {task}", MODELS, task, in_python("audit")),
+                (f"`mia infer`, {task}", MODELS, task, on_files(infer.replace("PINCP", "y*"))),
+            )
+        ),
+        ("`mia audit --score`", SAVED, "saved", on_files("audit {}.csv --score p_0")),
+        ("`mia.audit_scores`", SAVED, "saved", in_python("audit_scores")),
         ("`mia compare`", RUNS, "runs", on_files("compare {}")),
         ("`mia cache verify`", ENTRIES, "cache", on_files("cache verify --cache-dir {}")),
         ("`mia wandb upload`", (1, 2, 20), "runs", on_files("wandb upload --offline {}")),

@@ -44,6 +44,41 @@ def model(stem: str, size: str, census: str) -> None:
     Path(f"{stem}.pickle").write_bytes(pickle.dumps([trees, *sides]))
 
 
+def _amounts(size: str, census: str, is_multilabel: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Hours of work to predict, or three things that are true of some people."""
+    frame = pd.read_parquet(census).sample(int(size), random_state=0).reset_index(drop=True)
+    if not is_multilabel:
+        return frame.drop(columns="WKHP"), frame[["WKHP"]].set_axis(["y0"], axis=1)
+    labels = {
+        "y0": frame.pop("WKHP") > 40,
+        "y1": frame.pop("SEX") == 1,
+        "y2": frame.pop("PINCP") > 0,
+    }
+    return frame, pd.DataFrame(labels).astype(int)
+
+
+def regression(stem: str, size: str, census: str, is_multilabel: bool = False) -> None:
+    """As a table, and as a forest with its two sides."""
+    import skops.io
+    from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+
+    features, labels = _amounts(size, census, is_multilabel)
+    table, is_member = features.join(labels), features.index < 0.7 * len(features)
+    table.to_csv(f"{stem}.csv", index=False)
+    table.assign(member=is_member).to_parquet(f"{stem}.parquet")
+    for side in (0, 1):
+        table[is_member == side].to_parquet(f"{stem}{side}.parquet")
+    sides = [(features[rows], labels[rows].squeeze(axis=1)) for rows in (is_member, ~is_member)]
+    kind = RandomForestClassifier if is_multilabel else RandomForestRegressor
+    forest = kind(20, min_samples_leaf=5, random_state=0).fit(*sides[0])
+    skops.io.dump(forest, f"{stem}.skops")
+    Path(f"{stem}.pickle").write_bytes(pickle.dumps([forest, *sides]))
+
+
+def multilabel(stem: str, size: str, census: str) -> None:
+    regression(stem, size, census, is_multilabel=True)
+
+
 def words(stem: str, size: str, _: str) -> None:
     from scipy import sparse
     from sklearn.linear_model import LogisticRegression
@@ -94,6 +129,11 @@ def audit_people(stem: str) -> None:
     model, *sides = pickle.loads(Path(f"{stem}.pickle").read_bytes())
     person = [[f"{side} {row // 5}" for row in range(len(sides[side][1]))] for side in (0, 1)]
     mia.audit(model, *sides, person=person).save("out")
+
+
+def audit_scores(stem: str) -> None:
+    table = pd.read_parquet(f"{stem}.parquet", columns=["member", "p_0"])
+    mia.audit_scores(*(table["p_0"][table["member"] == side] for side in (1, 0))).save("out")
 
 
 def infer(stem: str) -> None:

@@ -28,6 +28,7 @@ from mia.analysis.gate import gate
 from mia.analysis.words import severity_of, severity_scale
 from mia.audits import budget
 from mia.audits.api import _subject
+from mia.defenses.top_k import TopK
 from mia.report.table import print_results
 from mia.stats import best_attack
 from mia.stats.intervals import Ranking, levels_tried
@@ -45,6 +46,27 @@ def gate_of(results):
 
 def fails(features, labels):
     raise MemoryError("no room")
+
+
+def through(change):
+    """The model and its refits behind a function that changes their probabilities."""
+
+    def function(model):
+        return lambda batch: change(model.predict_proba(batch))
+
+    return {"model": function(PRIVATE), "train": lambda *data: function(clone(PRIVATE).fit(*data))}
+
+
+def test_a_function_with_all_its_digits_is_full_strength():
+    assert gate_of(mia.audit(**through(np.asarray), **SIDES, **GATE, n_shadows=4))[0] == "passed"
+
+
+def test_choosing_learned_alone_never_makes_the_gate_easier():
+    usual = mia.audit(PRIVATE, **SIDES, **GATE, n_shadows=4)
+    chosen = mia.audit(PRIVATE, **SIDES, **GATE, n_shadows=4, attacks="learned")
+    assert chosen.summary["gate"] == usual.summary["gate"]
+    ungated = mia.audit(PRIVATE, **SIDES, n_shadows=4, attacks="learned")
+    assert (names(ungated), ungated.summary["attacker"]["full_strength"]) == (["learned"], False)
 
 
 def test_a_full_audit_passes_a_private_model_and_names_its_attacks():
@@ -78,6 +100,8 @@ def test_one_group_of_shadows_passes_only_with_room_to_spare():
             "sees only the predicted class",
             "with probabilities or logits",
         ),
+        (through(lambda answers: answers.round(2)), "sees only coarse outputs", "look rounded"),
+        (through(TopK(k=2).release), "sees only coarse outputs", "cut short"),
         ({"n_shadows": 0}, "has no shadow models", "n_shadows is 0"),
         ({"members": X[:200], "nonmembers": X[200:]}, "has no labels", "Give the labels"),
         ({"attacks": ["lira"], "n_shadows": 4}, "only the attacks that you chose", "`learned`"),

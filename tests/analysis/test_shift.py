@@ -75,7 +75,7 @@ def test_every_copy_of_the_outputs_is_left_out(tmp_path):
     assert list(subject.records.features) == [*TABLE, *own]
     handed_through = halves(TABLE.join(saved), Y)
     results = mia.audit(lambda batch: batch[list(saved)], **handed_through, **QUICK)
-    assert (outcome(results), kinds(results)) == ("leaks", {"rounded"})
+    assert (outcome(results), kinds(results)) == ("leaks", {"coarse"})
 
 
 def test_copies_that_a_pipeline_ignores_are_no_features():

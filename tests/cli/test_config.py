@@ -5,10 +5,12 @@ import sys
 import pytest
 from hydra import compose, initialize_config_dir
 
+from mia.attacks.base import attack_named
 from mia.attacks.regressors.backbones import FineTuned, Frozen
 from mia.attacks.regressors.boosting import CatBoostRegressor
 from mia.attacks.regressors.mlp import MlpRegressor
 from mia.cli import config, hydra_app
+from mia.cli.config import CONF
 from mia.data.split import RandomSplit
 from mia.lab.lab import Lab
 from mia.models.boosting import CatBoost
@@ -195,3 +197,9 @@ def test_the_default_attack_takes_the_regressors_backbone():
         "resnet18",
         96,
     )
+
+
+@pytest.mark.parametrize("name", [file.stem for file in (CONF / "attack").glob("*.yaml")])
+def test_an_attack_has_one_name_and_one_set_of_defaults(name):
+    experiment, _ = build(*TABLE, f"attack={name}")
+    assert experiment.attacks == (attack_named(name)(),)

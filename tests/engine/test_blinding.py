@@ -13,6 +13,8 @@ from PIL import Image
 from sklearn.neighbors import KNeighborsClassifier
 
 import mia
+from mia.attacks.needs import Needs
+from mia.attacks.surrogate import Surrogate
 from mia.audits.subject import Subject
 from mia.data.blinding import Blinded
 from mia.data.sources.image_folder import ImageFolder
@@ -114,3 +116,19 @@ def test_persons_numbers_do_not_follow_the_roles():
     records = spy.seen[0].candidates
     is_member = np.isin(records.features[:, 0], X[:100, 0].astype("f4"))
     assert abs(np.corrcoef(records.person, is_member)[0, 1]) < 0.3
+
+
+def test_only_queries_on_new_inputs_are_counted(tmp_path):
+    attacks = [Nudging(np.copy), Nudging(lambda features: features + 1), Surrogate()]
+    summary = run(tmp_path, attacks=attacks).summary
+    n_candidates = sum(summary["records"].values()) - summary["records"]["public"]
+    assert [row["new_queries"] for row in summary["attacks"]] == [0, n_candidates, 0]
+
+
+def test_what_an_attack_needs_is_checked_before_it_runs():
+    class Asking(Nudging):
+        needs = Needs(live_queries=True)
+
+    attack = Asking(lambda features: pytest.fail("it ran"))
+    with pytest.raises(InputError, match="'Asking' asks about altered records"):
+        mia.audit(None, **halves(MODEL.predict_proba(X), Y), attacks=[attack])

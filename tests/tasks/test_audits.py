@@ -75,6 +75,13 @@ def test_labels_in_other_units_never_pass(model, change):
     assert "another scale" in message(results, "misread")
 
 
+def test_rounded_predictions_are_a_weaker_audit_unless_they_are_the_models_own():
+    tree = ensemble.RandomForestRegressor(1, random_state=0).fit(X[:300], Y[:300].round(-1))
+    models = FOREST.predict, lambda batch: FOREST.predict(batch).round(-1), tree
+    found = (kinds(mia.audit(model, **halves(X, Y), attacks="marginal")) for model in models)
+    assert ["coarse" in each for each in found] == [False, True, False]
+
+
 def test_a_model_shrunk_to_the_mean_is_not_taken_for_misread():
     model = linear_model.Ridge(1e5).fit(X[:300], Y[:300])
     assert kinds(mia.audit(model, **halves(X, Y), attacks="marginal")) == set()

@@ -91,6 +91,10 @@ class Estimator(Adapter):
         is_custom = callable(getattr(last_step(self.model), "objective", None))
         return hasattr(self.model, "predict_proba") and not (is_custom and self.exact_logits())
 
+    def answers_in_full(self, task: Task) -> bool:
+        is_regressor = not task.has_probabilities and hasattr(self.model, "fit")
+        return is_regressor or self.gives_own_probabilities
+
     def as_matrix(self, probabilities: Any) -> Any:
         """A model with several outputs may give one matrix for each."""
         classes = self.classes()
@@ -155,6 +159,9 @@ class BoundMethod(Adapter):
     @property
     def gives_own_probabilities(self) -> bool:
         return self.model.__name__ == "predict_proba"
+
+    def answers_in_full(self, task: Task) -> bool:
+        return self.gives_own_probabilities
 
     def predictor(self, task: Task | None) -> Predict:
         if self.gives_own_probabilities:
