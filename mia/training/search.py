@@ -35,7 +35,8 @@ def search(
 
     The first trial is the recipe as given, so a search cannot end with a higher loss. Trials
     that report their epochs are pruned by successive halving (ASHA). Each finished trial goes to
-    the journal, from which an interrupted search replays to the state that it had.
+    the journal, from which an interrupted search replays to the state that it had. Optuna's own
+    journal would not do: it lacks the sampler's random state, so a resumed search repeats trials.
     """
     import optuna
 
