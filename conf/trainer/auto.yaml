@@ -5,5 +5,5 @@ threads: null  # null: every core, or this job's share in a parallel sweep
 # For networks on images.
 devices: 1  # or all
 precision: auto  # or float32, bfloat16
-compile: auto  # auto: on a GPU
-workers: null  # processes that decode files; null: every core for a GPU, none for a CPU
+compile: auto  # auto: for a long training on a GPU
+workers: null  # threads that decode files ahead; null: every core for a GPU, none for a CPU

@@ -13,6 +13,7 @@ from mia.lab.handles import LabModel, signal_of
 from mia.lab.shadows import SIZE_TOLERANCE
 from mia.stats.calibration import records_needed
 from mia.stats.roles import Roles
+from mia.training.base import Model, asker_of
 
 FALSE_ALARMS = 0.002  # the chance that one of the tests speaks when all is well
 _MAX_COMPARED, _MEMBERS_FITTED = 100_000, 2000
@@ -54,10 +55,10 @@ def mix_ups(blinded: Blinded, target: LabModel) -> list[Finding]:
     return findings
 
 
-def unrelated_weights(members: Records, target: LabModel) -> list[Finding]:
+def unrelated_weights(members: Records, target: Model) -> list[Finding]:
     """Weights that are asked wrongly hide their members."""
     sample = members.take(slice(_MEMBERS_FITTED))
-    if not (fit := sample.task.fit(target.outputs(sample), sample.labels)).is_by_chance:
+    if not (fit := sample.task.fit(asker_of(target)(sample), sample.labels)).is_by_chance:
         return []
     message = (
         f"The target's outputs are unrelated to its own members' labels (AUC {fit.auc:.2f}). "

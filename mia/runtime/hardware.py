@@ -20,8 +20,8 @@ class Hardware:
     # For networks on images.
     devices: Count | Literal["all"] = 1  # GPUs, or processes on a CPU
     precision: Literal["auto", "float32", "bfloat16"] = "auto"  # auto: bfloat16 where it is native
-    compile: bool | Literal["auto"] = "auto"  # auto: on a GPU
-    workers: Natural | None = None  # processes that decode; None: every core for a GPU, else none
+    compile: bool | Literal["auto"] = "auto"  # auto: for a long training on a GPU
+    workers: Natural | None = None  # threads that decode ahead; None: every core for a GPU
 
     @property
     def cores(self) -> int:

@@ -22,7 +22,7 @@ class Sealed(Generic[P, R]):
         return _FUNCTIONS[self](*args, **kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """For the processes that decode images."""
+        """For the processes of a training on several devices."""
         return Sealed, (_FUNCTIONS[self],)
 
 

@@ -12,6 +12,7 @@ import torch
 from pytorch_lightning.plugins.environments import LightningEnvironment
 
 from mia.errors import MiaError
+from mia.runtime.devices import full_float32
 
 
 def quieten() -> None:
@@ -23,7 +24,7 @@ def quieten() -> None:
 def fit(
     module: pl.LightningModule, batches: Any, device: torch.device, devices: int = 1, **options: Any
 ) -> None:
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), full_float32():
         quieten()
         trainer = pl.Trainer(
             accelerator=device.type,

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from mia.data.modalities.encoding import Encoder
 from mia.data.records import Records
-from mia.runtime.devices import prepare_device
+from mia.runtime.devices import full_float32, prepare_device
 from mia.training.base import Curves
 from mia.training.recipe import NetworkRecipe
 from mia.training.stack import MlpStack, Weights
@@ -37,6 +37,7 @@ class TrainedNetwork:
         return torch.from_numpy(self.encoder.transform(records.features))
 
     @torch.inference_mode()
+    @full_float32()
     def forward(self, inputs: Tensor) -> Tensor:
         device = prepare_device(self.recipe.hardware)
         return self._stack.to(device)(inputs.to(device)[None])[0].cpu()

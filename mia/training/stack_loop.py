@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from mia.runtime import progress
 from mia.runtime.devices import prepare_device
 from mia.training import loop
+from mia.training.graphs import replayed, set_rate
 from mia.training.recipe import NetworkRecipe
 
 _BATCHES_PER_STEP = 32  # Lightning's hooks around a step take half as long as a small batch
@@ -38,14 +39,22 @@ class StackTraining(pl.LightningModule):
         """Each network's mean loss on its own batch. `rows` is (networks, batch)."""
         raise NotImplementedError
 
-    def training_step(self, batches: Tensor) -> None:
+    def step(self, rows: Tensor) -> Tensor:
         [optimizer] = self.trainer.optimizers
-        for rows in batches.split(self.recipe.batch_size, dim=1):
-            losses = self.losses(rows)
-            losses.sum().backward()
-            optimizer.step()
-            optimizer.zero_grad()
-            self._batch_losses.append(losses.detach())
+        losses = self.losses(rows)
+        losses.sum().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        return losses.detach()
+
+    def on_train_start(self) -> None:
+        self._step = replayed(self.step, self.trainer.optimizers[0], self.device)
+
+    def on_train_end(self) -> None:
+        del self._step
+
+    def training_step(self, batches: Tensor) -> None:
+        self._batch_losses += map(self._step, batches.split(self.recipe.batch_size, dim=1))
 
     def on_train_epoch_end(self) -> None:
         self.epoch_losses.append(torch.stack(self._batch_losses).mean(0).tolist())
@@ -56,7 +65,7 @@ class StackTraining(pl.LightningModule):
         return optimizer_of(self.recipe, self)
 
     def on_train_epoch_start(self) -> None:
-        self.trainer.optimizers[0].param_groups[0]["lr"] = self.recipe.rate(self.current_epoch)
+        set_rate(self.trainer.optimizers[0], self.recipe.rate(self.current_epoch))
 
     def run(self, n_records: int, generators: Sequence[torch.Generator]) -> None:
         device = prepare_device(self.recipe.hardware)

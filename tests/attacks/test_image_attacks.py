@@ -317,18 +317,21 @@ def test_an_error_in_the_processes_arrives_as_it_is(loopback):
         recipe.fit(images(), 0)
 
 
-def test_ddp_from_the_command_gives_each_record_one_score(tmp_path, loopback):
+def test_ddp_in_joblibs_workers_gives_each_record_one_score(tmp_path, loopback):
     write_folder(tmp_path / "images", *patterns(211))
     process = command(
-        *("dataset=image_folder", "dataset.path=images", "attack=marginal", "hydra.run.dir=out"),
-        *("trainer=ddp", "trainer.devices=2", "target.width=4", "target.batch_size=16"),
+        *("-m", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "worker=0,1"),
+        *("dataset=image_folder", "dataset.path=images", "attack=marginal", "hydra.sweep.dir=out"),
+        *("trainer=ddp", "trainer.devices=2", "trainer.workers=1"),
+        *("target.width=4", "target.batch_size=16"),
         cwd=tmp_path,
     )
     assert process.returncode == 0, process.stderr
     assert not re.search("distributed|Warning", process.stderr)
-    scores = pd.read_parquet(tmp_path / "out" / "scores.parquet")
+    scores = pd.read_parquet(tmp_path / "out" / "1" / "scores.parquet")
     assert len(scores) == scores["record"].nunique() == scores["file"].nunique() == 105 + 21 + 21
-    assert json.loads((tmp_path / "out/results.json").read_text())["target"]["test_accuracy"] > 0.9
+    results = json.loads((tmp_path / "out" / "1" / "results.json").read_text())
+    assert results["target"]["test_accuracy"] > 0.9
 
 
 def test_the_headline_command_on_real_photos(imagenette, tmp_path):

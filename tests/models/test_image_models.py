@@ -1,6 +1,7 @@
 import dataclasses
 import math
 import signal
+from functools import partial
 
 import numpy as np
 import pytest
@@ -21,7 +22,7 @@ from mia.errors import InputError, MiaError
 from mia.lab.lab import Lab
 from mia.models.vision import architectures
 from mia.models.vision.classifier import ClassifierTraining
-from mia.models.vision.convnets import Cnn32, FastNet, ResNet, Timm, WideResNet
+from mia.models.vision.convnets import Cnn32, FastNet, ResNet, Timm, Torchvision, WideResNet
 from mia.runtime.hardware import Hardware
 from mia.training.images import loop
 from mia.training.images.inputs import Transform
@@ -63,6 +64,7 @@ def test_architectures_have_their_published_sizes():
         Cnn32(pools=1, epochs=8, learning_rate=0.03),
         FastNet(width=4, epochs=8),
         Timm(name="test_vit", image_size=32, epochs=8, learning_rate=0.002),
+        Torchvision(name="resnet18", image_size=16, epochs=8),
     ],
     ids=lambda recipe: type(recipe).__name__,
 )
@@ -204,7 +206,8 @@ def test_all_shadows_share_one_compiled_graph():
 
 
 @pytest.mark.parametrize("saved_as", ["state_dict", "safetensors", "lightning"])
-def test_a_users_weights_answer_as_in_torchvision(saved_as, tmp_path):
+@pytest.mark.parametrize("kind", [partial(ResNet, stem="imagenet"), Torchvision])
+def test_a_users_weights_answer_as_in_torchvision(kind, saved_as, tmp_path):
     theirs, file = torchvision.models.resnet18(num_classes=3).eval(), tmp_path / "model.pt"
     if saved_as == "safetensors":
         save_file(theirs.state_dict(), file := file.with_suffix(".safetensors"))
@@ -212,7 +215,7 @@ def test_a_users_weights_answer_as_in_torchvision(saved_as, tmp_path):
         wrapped = {"state_dict": theirs.state_dict(prefix="model."), "epoch": 3}
         torch.save(wrapped if saved_as == "lightning" else theirs.state_dict(), file)
     normalisation = {"mean": (0.5, 0.4, 0.3), "std": (0.2, 0.3, 0.4)}
-    recipe = ResNet(stem="imagenet", weights=file, hardware=EXACT, **normalisation)
+    recipe = kind(weights=file, image_size=32, **normalisation)  # in float32 on any hardware
     records = images(12, size=32)
     inputs = torch.from_numpy(records.features).permute(0, 3, 1, 2) / 255
     expected = theirs(transforms.normalize(inputs, **normalisation)).detach()
@@ -254,3 +257,54 @@ def test_timms_own_weights_answer_as_in_timm(imagenette):
     logits = model.logits(records)
     assert np.corrcoef(logits.ravel(), expected.ravel())[0, 1] > 0.99
     assert np.mean(logits.argmax(axis=1) == records.labels) > 0.9
+
+
+def test_torchvisions_own_weights_answer_as_in_torchvision(imagenette, tmp_path, monkeypatch):
+    weights = torchvision.models.ResNet18_Weights.IMAGENET1K_V1
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    (folder := tmp_path / "hub" / "checkpoints").mkdir(parents=True)
+    # timm publishes a copy of them.
+    copy = timm.create_model("resnet18.tv_in1k", pretrained=True).state_dict()
+    torch.save(copy, folder / weights.url.rpartition("/")[2])
+    records = ImageFolder(path=imagenette / "val").load(None).take(slice(0, 500, 20))
+    model = Torchvision(weights="torchvision").fit(records, 0)
+    theirs, prepare = torchvision.models.resnet18(weights=weights).eval(), weights.transforms()
+    inputs = [prepare(Image.open(file).convert("RGB")) for file in records.features.files]
+    expected, logits = theirs(torch.stack(inputs)).detach()[:, model.columns], model.logits(records)
+    assert np.corrcoef(logits.ravel(), expected.ravel())[0, 1] > 0.99
+    assert np.mean(logits.argmax(axis=1) == records.labels) > 0.9
+
+    start = Torchvision(pretrained=True).module(224, 3, download=True).network.state_dict()
+    assert start["fc.weight"].shape == (3, 512)
+    assert torch.equal(start["layer4.1.conv2.weight"], copy["layer4.1.conv2.weight"])
+
+
+@pytest.mark.parametrize(
+    "name", ["alexnet", "convnext_tiny", "mobilenet_v3_small", "squeezenet1_0", "vit_b_32"]
+)
+def test_the_last_layer_of_torchvisions_networks_gives_the_classes(name):
+    with torch.device("meta"):
+        network = Torchvision(name=name).module(64, 7, download=False)
+        assert network(torch.empty(2, 3, 64, 64)).shape == (2, 7)
+    assert len(network.get_classifier().weight) == 7
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"name": "ResNet_50"}, "Did you mean 'resnet50'"),
+        ({"name": "resnet50.v3"}, "Choose from IMAGENET1K_V1, IMAGENET1K_V2"),
+        ({"name": "googlenet"}, "side outputs"),
+        ({"name": "vit_b_16", "pretrained": True, "image_size": 32}, "takes images of 224"),
+        ({"weights": "timm"}, "goes with target=timm"),
+        ({"pretrained": True}, r"Cannot get https://\S+pth .* put a copy"),
+    ],
+)
+def test_torchvisions_bad_settings_are_named(options, message, monkeypatch):
+    def offline(*args, **kwargs):
+        raise OSError("no network")
+
+    monkeypatch.setattr(torch.hub, "download_url_to_file", offline)
+    monkeypatch.delenv("TORCH_HOME", raising=False)
+    with pytest.raises(InputError, match=message):
+        Torchvision(**options).fit(images(), 0)

@@ -12,5 +12,5 @@ crop: null
 mean: null
 std: null
 
-weights: null  # a file, or timm: the target is then not trained, and needs split=listed
+weights: null  # a file, timm or torchvision: the target is then not trained, and needs split=listed
 hardware: ${trainer}

@@ -2,6 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ from mia.arrays import Floats
 from mia.attacks.regressors.settings import BackboneSettings
 from mia.data.records import Records
 from mia.models.vision import zoo
-from mia.runtime.devices import prepare_devices, seeded
+from mia.runtime.devices import seeded
 from mia.training.images import network
 from mia.training.images.preprocessing import Preprocessing
 
@@ -43,9 +44,11 @@ class Embedder:
         return self.module.head_hidden_size
 
     def predict(self, records: Records) -> Floats:
-        images, hardware = self.recipe.images_of(records), self.recipe.hardware
-        devices = prepare_devices(hardware)
-        return network.query(self.module, self.preprocessing, images, hardware, devices)
+        return self._querier(self.recipe.images_of(records))
+
+    @cached_property
+    def _querier(self) -> network.Querier:
+        return network.Querier(self.module, self.preprocessing, self.recipe.hardware)
 
     def save(self, folder: Path) -> None:
         network.save(folder, self.module, self.preprocessing)

@@ -16,7 +16,7 @@ from mia.attacks.regressors.head import Head, levels_of
 from mia.attacks.regressors.settings import FineTuningSettings
 from mia.data.batches import in_batches
 from mia.data.records import Records
-from mia.runtime.devices import seeded
+from mia.runtime.devices import full_float32, seeded
 from mia.training.base import Curves
 from mia.training.images import distributed, network
 from mia.training.images.loop import ImageTraining
@@ -41,6 +41,7 @@ class Top(nn.Module):
         return self.head.outputs(last_layer if self.training else last_layer.double(), labels)
 
     @torch.no_grad()
+    @full_float32()
     def predict(self, embed: Callable[[Records], Floats], records: Records) -> Floats:
         inputs = torch.from_numpy(embed(records)), label_tensor(records)
         return self.eval()(*(part.to(self.last.weight.device) for part in inputs)).cpu().numpy()
@@ -120,12 +121,10 @@ class FineTuning(ImageTraining):
 
     def _validation_outputs(self) -> Floats:
         """Each device takes its own rows, with none padded or repeated."""
+        query = network.Querier(self.network, self.preprocessing, self.hardware, [self.device])
 
         def embed(batch: Records) -> Floats:
-            images = self.recipe.images_of(batch)
-            return network.query(
-                self.network, self.preprocessing, images, self.hardware, [self.device]
-            )
+            return query(self.recipe.images_of(batch))
 
         validation = self.data.validation
         rows = np.array_split(np.arange(len(validation)), len(self.devices))[self.global_rank]

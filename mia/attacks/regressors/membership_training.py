@@ -16,7 +16,7 @@ from mia.arrays import Floats
 from mia.attacks.regressors.settings import AttackNetworkSettings
 from mia.data.modalities.encoding import as_table
 from mia.data.records import Records
-from mia.runtime.devices import prepare_device, seeded
+from mia.runtime.devices import full_float32, prepare_device, seeded
 from mia.training.base import Curves
 from mia.training.stack_loop import StackTraining
 
@@ -72,6 +72,7 @@ class TrainedAttackNetwork:
     curves: Curves = field(default_factory=dict)
 
     @torch.inference_mode()
+    @full_float32()
     def logits(self, records: Records) -> Floats:
         device = prepare_device(self.recipe.hardware)
         module = self.module.to(device).eval()

@@ -43,8 +43,7 @@ def train_private_convnet(
     module, schedule = without_batch_norm(model.module), recipe.schedule
     device, images = prepare_device(recipe.hardware), recipe.images_of(records)
     transform = Transform(model.preprocessing, images, device)
-    # No decoding processes: each would be started for a single batch.
-    feed = Feed(images, transform.side, dataclasses.replace(recipe.hardware, workers=0), device)
+    feed = Feed(images, transform.side, recipe.hardware, device)
     feed.settle()
 
     def inputs(rows: Tensor) -> Tensor:

@@ -25,6 +25,7 @@ from mia.runtime.devices import prepare_device, seeded
 from mia.runtime.seeds import derive_seed
 from mia.training import loop
 from mia.training.base import Curves
+from mia.training.graphs import set_rate
 from mia.training.network import label_tensor
 from mia.training.stack import MlpStack
 from mia.training.stack_loop import optimizer_of
@@ -91,9 +92,7 @@ class PrivateTraining(pl.LightningModule):
 
     def training_step(self, rows: list[int], step: int) -> None:
         optimizer: Any = self.trainer.optimizers[0]
-        rate = self.course.rate(self.current_epoch * self.steps + step, self.steps)
-        for group in optimizer.param_groups:
-            group["lr"] = rate * group.get("rate_share", 1)
+        set_rate(optimizer, self.course.rate(self.current_epoch * self.steps + step, self.steps))
         weights = {name: w for name, w in self.network.named_parameters() if w.requires_grad}
         at_once = _GRADIENT_CELLS[self.device.type] // sum(map(Tensor.numel, weights.values()))
         parts = torch.tensor(rows, dtype=torch.int64).split(max(at_once, 2))

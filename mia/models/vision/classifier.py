@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -14,8 +15,9 @@ from mia.arrays import Floats
 from mia.data.modalities.images import Images
 from mia.data.records import Records
 from mia.models.vision import architectures, zoo
-from mia.models.vision.recipe import FROM_TIMM, ClassifierSettings
-from mia.runtime.devices import prepare_devices, seeded
+from mia.models.vision.recipe import LIBRARIES, ClassifierSettings
+from mia.models.vision.torchvision_zoo import as_published
+from mia.runtime.devices import seeded
 from mia.training.base import Curves
 from mia.training.images import network
 from mia.training.images.feed import Feed
@@ -32,15 +34,20 @@ class ImageClassifier:
     recipe: ClassifierSettings
     module: nn.Module
     preprocessing: Preprocessing
-    n_outputs: int | None  # None: timm's own classifier
+    n_outputs: int | None  # None: the published classifier
     columns: list[int] | None = None  # of the dataset's classes among that classifier's
     curves: Curves = field(default_factory=dict)
 
     def logits(self, records: Records) -> Floats:
-        images, hardware = self.recipe.images_of(records), self.recipe.hardware
-        devices = prepare_devices(hardware)
-        logits = network.query(self.module, self.preprocessing, images, hardware, devices)
+        logits = self._querier(self.recipe.images_of(records))
         return logits if self.columns is None else logits[:, self.columns]
+
+    @cached_property
+    def _querier(self) -> network.Querier:
+        hardware = self.recipe.hardware
+        if self.recipe.is_trained and hardware.precision == "auto":  # as their owner asks them
+            hardware = dataclasses.replace(hardware, precision="float32")
+        return network.Querier(self.module, self.preprocessing, hardware)
 
     def save(self, folder: Path) -> None:
         settings = {"n_outputs": self.n_outputs, "columns": self.columns}
@@ -71,7 +78,7 @@ def untrained_classifier(
     recipe: ClassifierSettings, records: Records, seed: int
 ) -> ImageClassifier:
     preprocessing = _preprocessing(recipe, recipe.images_of(records))
-    n_outputs = None if recipe.weights == FROM_TIMM else len(records.classes)
+    n_outputs = None if recipe.weights in LIBRARIES else len(records.classes)
     with seeded(seed):
         module = recipe.module(
             preprocessing.size, n_outputs, recipe.starts_pretrained or not n_outputs
@@ -85,7 +92,7 @@ def fit_classifier(
 ) -> ImageClassifier:
     model = untrained_classifier(recipe, records, seed)
     for file in recipe.files:
-        zoo.assign(model.module, zoo.read_weights(file), file, whole=True)
+        zoo.assign(as_published(model.module), zoo.read_weights(file), file, whole=True)
     if recipe.is_trained:
         return model
     images = recipe.images_of(records)

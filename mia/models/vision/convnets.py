@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 from mia.data.modalities.images import SMALL, Images
 from mia.data.records import Records
 from mia.errors import InputError
-from mia.models.vision.recipe import FROM_TIMM, ClassifierSettings
+from mia.models.vision.recipe import LIBRARIES, ClassifierSettings
 from mia.settings import Count, settings
 from mia.training.images.preprocessing import Preprocessing
 from mia.training.schedules import ScheduleName
@@ -20,10 +20,12 @@ if TYPE_CHECKING:
 class ConvNet(ClassifierSettings):
     """With `weights` it is not trained: those are the target."""
 
+    library: ClassVar[str | None] = None  # whose published weights it can take
+
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.weights == FROM_TIMM and not isinstance(self, Timm):
-            raise InputError("weights=timm goes with target=timm and a target.name.")
+        if (name := self.weights) in LIBRARIES and name != self.library:
+            raise InputError(f"weights={name} goes with target={name} and a target.name.")
 
     def untrained(self) -> Self:
         return dataclasses.replace(self, weights=None)
@@ -126,16 +128,21 @@ class HistologyCnn(ConvNet):
 
 
 @settings
-class Timm(ConvNet):
+class _FromLibrary(ConvNet):
     recipe: ScheduleName = "adamw"
-    name: str = "resnet18.a1_in1k"
-    pretrained: bool = False  # start the training from timm's weights
-
-    version: ClassVar[int] = 1
+    pretrained: bool = False  # start the training from the library's weights
 
     @property
     def starts_pretrained(self) -> bool:
         return self.pretrained and not self.files
+
+
+@settings
+class Timm(_FromLibrary):
+    name: str = "resnet18.a1_in1k"
+
+    library: ClassVar[str] = "timm"
+    version: ClassVar[int] = 1
 
     def preprocessing(self, images: Images) -> Preprocessing:
         from mia.models.vision import zoo
@@ -146,3 +153,21 @@ class Timm(ConvNet):
         from mia.models.vision import zoo
 
         return zoo.create(self.name, size, n_outputs, download)
+
+
+@settings
+class Torchvision(_FromLibrary):
+    name: str = "resnet18"  # or with its weights, as in resnet50.IMAGENET1K_V1
+
+    library: ClassVar[str] = "torchvision"
+    version: ClassVar[int] = 1
+
+    def preprocessing(self, images: Images) -> Preprocessing:
+        from mia.models.vision import torchvision_zoo
+
+        return torchvision_zoo.preprocessing_of(self.name, self.image_size)
+
+    def module(self, size: int, n_outputs: int | None, download: bool) -> Any:
+        from mia.models.vision import torchvision_zoo
+
+        return torchvision_zoo.create(self.name, size, n_outputs, download)

@@ -16,7 +16,7 @@ from mia.training.recipe import Recipe
 from mia.training.schedules import SCHEDULES, Schedule, ScheduleName
 
 _SMALLEST = 16  # what the networks' poolings need
-FROM_TIMM = "timm"  # in place of a file of weights
+LIBRARIES = ("timm", "torchvision")  # in place of a file: the weights that they publish
 
 # Text, as a recipe that holds a Path is not cached. The lab adds the file's content to the key.
 Weights = Annotated[str, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, Path) else v)]
@@ -34,7 +34,7 @@ class ImageRecipe(Recipe):
 
     @property
     def files(self) -> list[Path]:
-        return [] if self.weights in (None, FROM_TIMM) else [Path(str(self.weights)).expanduser()]
+        return [] if self.weights in (None, *LIBRARIES) else [Path(str(self.weights)).expanduser()]
 
     def images_of(self, records: Records) -> Images:
         if not are_images(records.features):
@@ -89,5 +89,5 @@ class ClassifierSettings(ImageRecipe):
         return Preprocessing(self.image_size or max(own_size(images), _SMALLEST))
 
     def module(self, size: int, n_outputs: int | None, download: bool) -> Any:
-        """The untrained torch module. `n_outputs` is None only for timm's own classifier."""
+        """The untrained torch module. `n_outputs` is None only for a published classifier."""
         raise TypeError(f"{type(self).__name__} names no architecture.")

@@ -87,13 +87,13 @@ def assign(network: nn.Module, weights: dict[str, Tensor], file: Path, *, whole:
 
 
 def columns_of(network: Any, classes: Sequence[str]) -> list[int]:
-    """Where each class is among the outputs of timm's own classifier."""
+    """Where each class is among the outputs of a published classifier."""
     subset = infer_imagenet_subset(network)
     names = ImageNetInfo(subset).label_names() if subset else []
     columns = {name: column for column, name in enumerate(names)}
     if unknown := [name for name in classes if name not in columns]:
         raise InputError(
-            f"timm's classifier has no class '{unknown[0]}'. With weights=timm, the class folders "
+            f"The published classifier has no class '{unknown[0]}'. The class folders "
             "must have ImageNet's names, such as n01440764."
         )
     return [columns[name] for name in classes]

@@ -3,6 +3,7 @@
 import multiprocessing
 import re
 import threading
+from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -11,7 +12,10 @@ from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
 
 from mia.errors import InputError, MiaError
 from mia.runtime import progress
+from mia.runtime.devices import full_float32
 from mia.training import loop
+
+_until_exit = ExitStack()
 
 
 def fit(training: Any, advance: progress.Advance, **options: Any) -> None:
@@ -22,6 +26,9 @@ def fit(training: Any, advance: progress.Advance, **options: Any) -> None:
             advance(count)
 
     training.advance = steps.put
+    # joblib's workers have a start method of their own, which spawned processes would not know.
+    method = multiprocessing.get_start_method(allow_none=True)
+    multiprocessing.set_start_method("spawn", force=True)
     relaying = threading.Thread(target=relay, daemon=True)
     relaying.start()
     try:
@@ -39,11 +46,15 @@ def fit(training: Any, advance: progress.Advance, **options: Any) -> None:
             raise (InputError if ours[1] == "InputError" else MiaError)(ours[2]) from error
         raise
     except ProcessExitedException as error:
-        raise MiaError(
-            f"A training {error}. It may be out of memory. A Python script that uses several "
-            "devices needs `if __name__ == '__main__':`."
-        ) from error
+        cause = (
+            "It may be out of memory."
+            if error.signal_name
+            else "Its own error is above. A Python script that uses several devices needs "
+            "`if __name__ == '__main__':`."
+        )
+        raise MiaError(f"A training {error}. {cause}") from error
     finally:
+        multiprocessing.set_start_method(method, force=True)
         steps.put(0)
         relaying.join()
 
@@ -58,6 +69,7 @@ class _Spawning(DDPStrategy):
         vars(self).update(state)
         loop.quieten()
         torch.set_num_threads(self.threads)
+        _until_exit.enter_context(full_float32())
 
 
 def gather(value: Any) -> list[Any]:

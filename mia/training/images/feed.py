@@ -1,21 +1,24 @@
 """Batches of pixels, from the device's memory or decoded from files ahead of their use."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
 
-from mia.data.modalities.images import SMALL, ImageFiles, Images
-from mia.errors import InputError
+from mia.data.modalities.images import ImageFiles, Images
 from mia.runtime.hardware import Hardware
 
-_MAX_RESIDENT_BYTES = 2 << 30
+_RESIDENT_SHARE = 1 / 8  # of a GPU's free memory
 _BATCH_TO_FILL = 1024
+_BATCHES_AHEAD = 4
 
 
 class Feed:
+    """Threads decode, as Pillow lets them run side by side, and processes take seconds to start."""
+
     def __init__(
         self, images: Images, side: int, hardware: Hardware, device: torch.device, shares: int = 1
     ) -> None:
@@ -28,15 +31,18 @@ class Feed:
         self._resident: Tensor | None = None
 
     def settle(self) -> None:
-        """Keep small images in a GPU's memory, for a training that reads them many times."""
+        """Keep the images in a GPU's memory if they fit, for a training that reads them often."""
+        if self._device.type != "cuda":
+            return
         n, images = len(self._images), self._images
         shape = (self._side, self._side, 3) if isinstance(images, ImageFiles) else images.shape[1:]
-        small = self._side <= SMALL and n * np.prod(shape) <= _MAX_RESIDENT_BYTES
-        if self._device.type == "cuda" and small:
+        if n * np.prod(shape) <= _RESIDENT_SHARE * torch.cuda.mem_get_info(self._device)[0]:
             resident = torch.empty(n, *shape, dtype=torch.uint8, device=self._device)
             batches = torch.arange(n).split(_BATCH_TO_FILL)
-            for rows, pixels in zip(batches, self.batches(batches), strict=True):
-                resident[rows] = pixels.to(self._device)
+            for part, pixels in zip(
+                resident.split(_BATCH_TO_FILL), self.batches(batches), strict=True
+            ):
+                part.copy_(pixels)
             self._resident = resident
 
     def batches(self, batches: Sequence[Tensor]) -> Iterator[Tensor]:
@@ -50,30 +56,23 @@ class Feed:
             yield from (torch.from_numpy(self._images[rows.numpy()]) for rows in batches)
 
     def _decoded(self, files: ImageFiles, batches: Sequence[Tensor]) -> Iterator[Tensor]:
-        workers = min(self._workers, len(batches))
-        for pixels in DataLoader(
-            _Decoder(files, batches, self._side, 1 if workers else self._threads),
-            batch_size=None,
-            num_workers=workers,
-            pin_memory=self._device.type == "cuda",
-            generator=torch.Generator(),  # or it would draw from the one that dropout uses
-        ):
-            if isinstance(pixels, InputError):
-                raise pixels
-            yield pixels
+        def decode(rows: Tensor, threads: int) -> Tensor:
+            return torch.from_numpy(files[rows.numpy()].pixels(self._side, threads))
 
-
-class _Decoder(Dataset):
-    def __init__(self, files: ImageFiles, batches: Sequence[Tensor], side: int, threads: int):
-        self._files, self._side, self._threads = files, side, threads
-        self._batches = [rows.numpy() for rows in batches]
-
-    def __len__(self) -> int:
-        return len(self._batches)
-
-    def __getitem__(self, index: int) -> Tensor | InputError:
+        if not self._workers:
+            yield from (decode(rows, self._threads) for rows in batches)
+            return
+        at_once = min(_BATCHES_AHEAD, self._workers, len(batches))
+        pool, waiting = ThreadPoolExecutor(at_once), deque[Future[Tensor]]()
         try:
-            batch = self._files[self._batches[index]]
-            return torch.from_numpy(batch.pixels(self._side, self._threads))
-        except InputError as error:  # raised in a worker, it would arrive inside a traceback
-            return error
+            for rows in batches:
+                waiting.append(pool.submit(decode, rows, self._workers // at_once))
+                if len(waiting) > _BATCHES_AHEAD:
+                    yield self._sendable(waiting.popleft().result())
+            yield from (self._sendable(each.result()) for each in waiting)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _sendable(self, pixels: Tensor) -> Tensor:
+        """From pinned memory a copy need not wait for the GPU's earlier work."""
+        return pixels.pin_memory() if self._device.type == "cuda" else pixels

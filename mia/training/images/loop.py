@@ -15,11 +15,12 @@ from torch import Tensor, nn
 
 from mia.data.modalities.images import Images
 from mia.runtime import progress
-from mia.runtime.devices import prepare_devices, uses_bfloat16
+from mia.runtime.devices import can_compile_for, prepare_devices, reseed, seeded, uses_bfloat16
 from mia.runtime.hardware import Hardware
 from mia.runtime.seeds import derive_seed
 from mia.training import loop
 from mia.training.base import Curves
+from mia.training.graphs import Step, replayed, set_rate
 from mia.training.images import checkpoint, distributed
 from mia.training.images.feed import Feed
 from mia.training.images.inputs import Transform
@@ -29,6 +30,7 @@ from mia.training.images.preprocessing import Preprocessing
 from mia.training.schedules import Schedule
 
 _MAX_SAVING_SHARE = 0.05  # of the time; epochs that are shorter than this allows are not all saved
+_PIXELS_WORTH_COMPILING = 10**10
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,7 @@ class ImageTraining(pl.LightningModule):
         seed: int,
     ) -> None:
         super().__init__()
+        self.automatic_optimization = False
         self.network = placed(network, torch.device("cpu"))
         self.preprocessing, self.images = preprocessing, images
         self.schedule, self.hardware = schedule, hardware
@@ -106,19 +109,18 @@ class ImageTraining(pl.LightningModule):
         if self.finished:
             return
         left = self.schedule.epochs - self.epoch
-        options: dict[str, Any] = {"max_epochs": left, "gradient_clip_val": self.gradient_clip}
         self._file = file
         with (
             progress.task("Training steps", left * self.plan.steps) as advance,
-            torch.random.fork_rng(devices=[]),
+            seeded(self.plan.seed),
         ):
             if len(self.devices) == 1:
                 self.advance = advance
-                loop.fit(self, None, self.devices[0], **options)
+                loop.fit(self, None, self.devices[0], max_epochs=left)
                 return
             with tempfile.TemporaryDirectory() as scratch:  # the result comes back as a checkpoint
                 self._file = file or Path(scratch, "checkpoint")
-                distributed.fit(self, advance, **options)
+                distributed.fit(self, advance, max_epochs=left)
                 if not (self._restore(self._file) and self.finished):
                     raise KeyboardInterrupt  # the processes were told to stop
 
@@ -130,7 +132,8 @@ class ImageTraining(pl.LightningModule):
     def configure_optimizers(self) -> torch.optim.Optimizer:
         optimizer = optimizer_for(self.schedule, self)
         if self._optimizer_state:
-            optimizer.load_state_dict(self._optimizer_state)
+            own = optimizer.state_dict()  # its settings depend on the device
+            optimizer.load_state_dict(own | {"state": self._optimizer_state["state"]})
         self._optimizer_state = None
         return optimizer
 
@@ -144,35 +147,47 @@ class ImageTraining(pl.LightningModule):
             self.images, self._transform.side, self.hardware, self.device, len(self.devices)
         )
         self._feed.settle()
-        torch.backends.cudnn.benchmark = True  # every batch has the same shape
+        torch.backends.cudnn.benchmark = True  # every batch has one shape; `loop.fit` undoes it
         self._bfloat16 = uses_bfloat16(self.hardware, self.device)
-        wanted = self.hardware.compile
-        compiles = self.device.type == "cuda" if wanted == "auto" else wanted
         # torch keeps the graph with the function, and reuses it for every network of this shape.
-        self._forward: Any = torch.compile(forward, dynamic=False) if compiles else forward
+        self._forward: Any = torch.compile(forward, dynamic=False) if self._compiles() else forward
         self._next_save = 0.0
 
+    def on_train_start(self) -> None:
+        self._step: Step = self.step
+        if len(self.devices) == 1:
+            self._step = replayed(self.step, self.trainer.optimizers[0], self.device)
+
+    def on_train_end(self) -> None:
+        self.zero_grad()
+        del self._step, self._feed  # with their memory on the device
+
     def on_train_epoch_start(self) -> None:
-        torch.manual_seed(derive_seed(self.plan.seed, "dropout", self.epoch, self.global_rank))
+        reseed(derive_seed(self.plan.seed, "dropout", self.epoch, self.global_rank))
         self._total_loss = torch.zeros((), device=self.device)
         self.train()
 
-    def on_train_batch_start(self, batch: Any, step: int) -> None:
-        rate = self.schedule.rate(self.epoch * self.plan.steps + step, self.plan.steps)
-        for group in self.trainer.optimizers[0].param_groups:
-            group["lr"] = rate * group["rate_share"]
+    def training_step(self, batch: tuple[Tensor, Tensor, Tensor], number: int) -> None:
+        rate = self.schedule.rate(self.epoch * self.plan.steps + number, self.plan.steps)
+        set_rate(self.trainer.optimizers[0], rate)
+        self._total_loss += self._step(*batch)
+        if self.advance and self.global_rank == 0:
+            self.advance(1)
 
-    def training_step(self, batch: tuple[Tensor, Tensor, Tensor]) -> Tensor:
-        pixels, rows, draws = batch
+    def step(self, pixels: Tensor, rows: Tensor, draws: Tensor) -> Tensor:
+        [optimizer] = self.trainer.optimizers
+        optimizer.zero_grad()
         if augmentation := self.schedule.augmentation:
             inputs = self._transform.augmented(pixels, draws, augmentation)
         else:
             inputs = self._transform.plain(pixels)
         loss = self.loss(self._forward(self.network, inputs, self._bfloat16), rows)
-        self._total_loss += loss.detach()
-        if self.advance and self.global_rank == 0:
-            self.advance(1)
-        return loss
+        self.manual_backward(loss)
+        if self.gradient_clip:
+            trained = [weight for group in optimizer.param_groups for weight in group["params"]]
+            nn.utils.clip_grad_norm_(trained, self.gradient_clip)
+        optimizer.step()
+        return loss.detach()
 
     def on_train_epoch_end(self) -> None:
         loss = float(self.trainer.strategy.reduce(self._total_loss)) / self.plan.steps
@@ -183,6 +198,12 @@ class ImageTraining(pl.LightningModule):
         due = len(self.devices) > 1 if self.finished else time.monotonic() >= self._next_save
         if self._file and due and self.global_rank == 0:
             self._save(self._file)
+
+    def _compiles(self) -> bool:
+        if self.hardware.compile != "auto":
+            return self.hardware.compile
+        pixels = self.schedule.epochs * len(self.images) * self.preprocessing.size**2
+        return pixels > _PIXELS_WORTH_COMPILING and can_compile_for(self.device)
 
     def _batches(self) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         rows, draws = self.plan.draw(self.epoch, self.global_rank)

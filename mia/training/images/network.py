@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from mia.arrays import Floats
 from mia.data.modalities.images import Images
 from mia.runtime import progress
-from mia.runtime.devices import uses_bfloat16
+from mia.runtime.devices import full_float32, prepare_devices, uses_bfloat16
 from mia.runtime.hardware import Hardware
 from mia.training.images.feed import Feed
 from mia.training.images.inputs import Transform
@@ -39,34 +39,41 @@ def placed(network: nn.Module, device: torch.device) -> nn.Module:
     return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
-@torch.no_grad()
-def query(
-    network: nn.Module,
-    preprocessing: Preprocessing,
-    images: Images,
-    hardware: Hardware,
-    devices: Sequence[torch.device],
-) -> Floats:
-    """One row per image, in their order. Several devices take the batches in turn."""
-    first, *others = devices
-    placed(network, first).eval()
-    replicas = [network, *(placed(copy.deepcopy(network), device) for device in others)]
-    transforms = [Transform(preprocessing, images, device) for device in devices]
-    bfloat16 = uses_bfloat16(hardware, first)
-    size = max(_PIXELS_PER_QUERY[first.type] // preprocessing.size**2, 8)
-    batches = torch.arange(len(images)).split(size)
-    outputs: list[np.ndarray] = []
-    running: deque[Tensor] = deque()
-    with progress.task("Querying images", len(images), announce=False) as advance:
-        feed = Feed(images, transforms[0].side, hardware, first)
-        for number, pixels in enumerate(feed.batches(batches)):
-            turn = number % len(devices)
-            inputs = transforms[turn].plain(pixels.to(devices[turn], non_blocking=True))
-            running.append(forward(replicas[turn], inputs, bfloat16))
-            if len(running) > len(devices):  # waiting any earlier would leave a device idle
-                outputs.append(running.popleft().cpu().numpy())
-            advance(len(pixels))
-    return np.concatenate(outputs + [last.cpu().numpy() for last in running])
+class Querier:
+    """One row of outputs per image, in their order. Several devices take the batches in turn."""
+
+    def __init__(
+        self,
+        network: nn.Module,
+        preprocessing: Preprocessing,
+        hardware: Hardware,
+        devices: Sequence[torch.device] = (),
+    ) -> None:
+        self._preprocessing, self._hardware = preprocessing, hardware
+        self._devices = devices or prepare_devices(hardware)
+        self._replicas = [network, *(copy.deepcopy(network) for _ in self._devices[1:])]
+
+    @torch.no_grad()
+    @full_float32()
+    def __call__(self, images: Images) -> Floats:
+        devices, first = self._devices, self._devices[0]
+        replicas = [placed(*pair).eval() for pair in zip(self._replicas, devices, strict=True)]
+        transforms = [Transform(self._preprocessing, images, device) for device in devices]
+        bfloat16 = uses_bfloat16(self._hardware, first)
+        size = max(_PIXELS_PER_QUERY[first.type] // self._preprocessing.size**2, 8)
+        batches = torch.arange(len(images)).split(size)
+        outputs: list[np.ndarray] = []
+        running: deque[Tensor] = deque()
+        with progress.task("Querying images", len(images), announce=False) as advance:
+            feed = Feed(images, transforms[0].side, self._hardware, first)
+            for number, pixels in enumerate(feed.batches(batches)):
+                turn = number % len(devices)
+                inputs = transforms[turn].plain(pixels.to(devices[turn], non_blocking=True))
+                running.append(forward(replicas[turn], inputs, bfloat16))
+                if len(running) > len(devices):  # waiting any earlier would leave a device idle
+                    outputs.append(running.popleft().cpu().numpy())
+                advance(len(pixels))
+        return np.concatenate(outputs + [last.cpu().numpy() for last in running])
 
 
 def weights_of(network: nn.Module) -> dict[str, Tensor]:

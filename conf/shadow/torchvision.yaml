@@ -1,0 +1,2 @@
+defaults:
+  - /target/torchvision@_here_
