@@ -20,6 +20,7 @@ fpr: [0.01, 0.001]
 groups: []  # columns of a table; the FPR is also held within each of their values
 person: null  # a column of a table that says whose each row is; people are then split and counted
 informed: true  # the attacker's shadows get the target's kind of defense
+export_shadows: false  # write each model's answers by record to shadows.npz
 data_dir: data
 cache_dir: null  # null: the user's cache folder
 worker: 0  # -m 'worker=range(8)' runs a job 8 times over, and the copies share its training

@@ -46,6 +46,7 @@ class Experiment:
         fpr: The false positive rates to report, as fractions.
         groups: Columns of a table, each value of which is a group.
         person: A column of a table, where people have several rows.
+        export_shadows: Keep each model's answers by record, in `Results.shadows`.
         data_dir: Where datasets keep their files.
         cache_dir: Where models are kept. By default, the user's cache folder.
 
@@ -71,6 +72,7 @@ class Experiment:
     fpr: Levels = (0.01, 0.001)
     groups: Several[str] = ()
     person: str | None = None
+    export_shadows: bool = False
     data_dir: UserPath = Path("data")
     cache_dir: UserPath | None = None
 
@@ -99,7 +101,9 @@ class Experiment:
                 targets = self._targets(lab, pipeline.split, recipe)
             (target, undefended), members = targets, pipeline.split.member
             noticed = unrelated_weights(members, undefended or target) if is_trained(recipe) else []
-            results = pipeline.run(self.attacks, target, threat, undefended, noticed)
+            results = pipeline.run(
+                self.attacks, target, threat, undefended, noticed, self.export_shadows
+            )
         results.summary.update({"config": describe(self), "data": data})
         return results
 

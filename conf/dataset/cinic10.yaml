@@ -5,4 +5,4 @@ defaults:
 
 _target_: mia.data.sources.cinic.Cinic10
 path: null
-url: https://datashare.is.ed.ac.uk/bitstream/handle/10283/3192
+url: null  # a mirror's folder; null: Edinburgh DataShare

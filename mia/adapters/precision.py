@@ -14,12 +14,13 @@ def at_common_precision(values: np.ndarray, is_member: Mask) -> np.ndarray:
         return values
     rows = max(_VALUES_SAMPLED // max(values[0].size, 1), 1)
     sides = [np.unique(values[np.flatnonzero(side)[:rows]]) for side in (is_member, ~is_member)]
-    sides = [side[np.abs(side) < np.finfo(np.float16).max] for side in sides]
-    for kind in (np.float16, np.float32):
-        fits = [_fits(side, kind) for side in sides]
-        if fits[0] != fits[1] and _needs(sides[fits[1]], kind):
-            with np.errstate(over="ignore"):
-                return values.astype(kind).astype(values.dtype)
+    sides = [side[np.isfinite(side)] for side in sides]
+    with np.errstate(over="ignore"):
+        for kind in (np.float16, np.float32):
+            fits = [_fits(side, kind) for side in sides]
+            if fits[0] != fits[1] and _needs(sides[fits[1]], kind):
+                narrow = values.astype(kind).astype(values.dtype)
+                return np.where(np.isinf(narrow), values, narrow)
     return values
 
 

@@ -40,7 +40,9 @@ class Learned(NeighbourAttack):
 
     @property
     def needs(self) -> Needs:
-        return Needs(features=True, shadows=self.n_shadows, fewest_shadows=lambda group: group)
+        return Needs(
+            features=True, shadows=self.n_shadows, online=True, fewest_shadows=lambda group: group
+        )
 
     def score(self, attacker: Attacker) -> Floats:
         shadows, n = attacker.shadows(self.n_shadows), len(attacker.candidates)

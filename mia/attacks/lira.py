@@ -43,7 +43,9 @@ class Lira(ReferenceAttack):
     @property
     def needs(self) -> Needs:
         groups = 1 if self.variance == "pooled" else 2
-        return Needs(shadows=self.n_shadows, fewest_shadows=lambda group: groups * group)
+        return Needs(
+            shadows=self.n_shadows, online=True, fewest_shadows=lambda group: groups * group
+        )
 
     def score(self, attacker: Attacker) -> Floats:
         shadows, views = attacker.shadows(self.n_shadows), self.views(attacker.candidates)

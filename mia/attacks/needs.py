@@ -23,6 +23,7 @@ class Needs:
         live_queries: It asks the target about records that it has altered.
         shadows: How many shadow models it trains.
         shared_pool: They are the ones that all attacks share.
+        online: It needs shadows that were trained on the candidates.
         fewest_shadows: The fewest that work, when each candidate is IN one of so many.
         searches: It tunes a model of its own, which `search_seed` does once for all seeds.
 
@@ -37,6 +38,7 @@ class Needs:
     live_queries: bool = False
     shadows: int = 0
     shared_pool: bool = True
+    online: bool = False
     fewest_shadows: Callable[[int], int] | None = None
     searches: bool = False
 
@@ -58,6 +60,8 @@ class Needs:
             return "asks about altered records, which saved outputs cannot answer. Give the model"
         if self.shadows and not means.shadows:
             return f"needs shadows. {SHADOWS_NEED}"
+        if self.online and not means.online:
+            return "needs shadows with each record and without it. Choose lira_offline"
         return None
 
 
@@ -68,3 +72,4 @@ class Means(NamedTuple):
     features: bool = True
     live_queries: bool = True
     shadows: bool = True
+    online: bool = True

@@ -47,6 +47,8 @@ def audit(
     classes: Sequence[Any] | None = None,
     outputs: OutputKind = "auto",
     task: str | Task | None = None,
+    shadows: Any = None,
+    export_shadows: bool = False,
 ) -> Results:
     """Measure how much a trained model reveals about who was in its training data.
 
@@ -73,6 +75,9 @@ def audit(
         outputs: Whether a function or module gives "probabilities" or "logits".
         task: "classification", "regression" or "multilabel". By default it is told from the
             model, the labels and the outputs.
+        shadows: Your own, in place of refits: `(outputs, trained_on)`, or an npz file. Both are
+            indexed by shadow, then by record, with the members first.
+        export_shadows: Keep each model's answers by record, in `Results.shadows`.
 
     Returns:
         The figures, the verdict and each record's score. `save(folder)` writes the report.
@@ -94,9 +99,11 @@ def audit(
         time_budget=time_budget,
         max_tpr=max_tpr,
         allow_weak=allow_weak,
+        export_shadows=export_shadows,
     )
     sides = {"members": members, "nonmembers": nonmembers}
-    return options.run(_subject(model, sides, classes, outputs, task, train, groups, ids, person))
+    subject = _subject(model, sides, classes, outputs, task, train, groups, ids, person)
+    return options.run(subject, shadows)
 
 
 def infer(
@@ -150,6 +157,7 @@ def audit_scores(
     groups: Mapping[str, tuple[Any, Any]] | None = None,
     ids: tuple[Any, Any] | None = None,
     person: tuple[Any, Any] | None = None,
+    shadows: Any = None,
 ) -> Results:
     """Calibrate a membership score of your own, for a model of any kind, and report on it.
 
@@ -157,6 +165,7 @@ def audit_scores(
         members: One score for each training record. Higher means member.
         nonmembers: The same score for records that had no part in training, or in making the score.
         lower_is_member: For a loss, a distance, or any score that is lower for members.
+        shadows: The same score under shadow models, as for `audit`. LiRA then runs on it too.
         fpr: As for `audit`, and so are the other options. One score is never a full-strength audit,
             so `max_tpr` can pass a model only with `allow_weak`.
 
@@ -180,7 +189,9 @@ def audit_scores(
         for name, side in given.items()
     }
     task = Scores(lower_is_member)
-    return options.run(_subject(None, sides, None, "auto", task, None, groups, ids, person))
+    return options.run(
+        _subject(None, sides, None, "auto", task, None, groups, ids, person), shadows
+    )
 
 
 def _array(scores: Any) -> np.ndarray:

@@ -13,8 +13,9 @@ from mia.analysis.words import percent
 from mia.attacks.base import Attack
 from mia.attacks.marginal import Marginal
 from mia.attacks.needs import SHADOWS_NEED, Means
-from mia.audits import budget, checks, choice, strength
+from mia.audits import budget, checks, choice, outside_shadows, strength
 from mia.audits.answering import Answered, Refit, RefitError
+from mia.audits.outside_shadows import OutsideShadows
 from mia.audits.subject import Subject
 from mia.data.blinding import N_FOLDS
 from mia.data.split import MIN_RECORDS_PER_ROLE, Split
@@ -50,6 +51,7 @@ class Audit:
     time_budget: Positive = 300.0  # seconds; half for the surrogate and half for shadows
     max_tpr: float | None = None  # the release gate's limit, at the first level
     allow_weak: bool = False  # the gate may pass on an audit that is not full strength
+    export_shadows: bool = False
 
     @classmethod
     def checked(cls, **options: Any) -> Self:
@@ -66,12 +68,15 @@ class Audit:
         choice.chosen(audit.attacks or (), audit.n_shadows)
         return audit
 
-    def run(self, subject: Subject) -> Results:
+    def run(self, subject: Subject, shadows: Any = None) -> Results:
+        """`shadows` are the user's own, if any."""
         _check_sizes(subject, MIN_RECORDS_PER_ROLE)
         subject.check_labels(of_members=True)
         if not (task := subject.records.task).has_classes:
             progress.say(f"The task is {task.name}.")
-        results = self._results(subject, knows_members=True)
+        results = self._results(
+            subject, True, None if shadows is None else OutsideShadows.of(shadows, subject)
+        )
         if self.max_tpr is not None:
             results.summary["gate"] = gate.gate(results.summary, self.max_tpr, self.allow_weak)
         return results
@@ -100,7 +105,9 @@ class Audit:
             progress.say(f"Note: {finding['message']}")
         return table
 
-    def _results(self, subject: Subject, knows_members: bool) -> Results:
+    def _results(
+        self, subject: Subject, knows_members: bool, outside: OutsideShadows | None = None
+    ) -> Results:
         noticed, rows = strength.lacking_in(subject), subject.records.ids
         if knows_members and not self.attacks:
             rows, sampled = budget.affordable_rows(subject, self.time_budget, self.seed)
@@ -117,22 +124,34 @@ class Audit:
             ids, source = pipeline.blinded.record_ids, subject.source
             refit = Refit(subject, ids) if source and source.train and source.labels else None
             means = Means(members.task, members.has_features, source is not None, refit is not None)
+            given = outside.join(pipeline) if outside else []
+            if outside:
+                means = means._replace(shadows=True, online=outside.are_online)
+                noticed.append(outside_shadows.FINDING)
             usual = [choice.without_shadows(means, len(members), len(nonmembers))]
             usual = [*dict.fromkeys([Marginal(), *usual])] if knows_members else usual
-            attacks, is_complete = self._attacks(usual)
+            attacks, is_complete = self._attacks(usual, self.n_shadows or len(given) or None)
             if knows_members and not self.attacks:
-                attacks += self._shadow_attacks(lab, pipeline, means, refit, noticed)
+                attacks += (
+                    [outside.usual_attack(means, pipeline.plan, self.n_shadows)]
+                    if outside
+                    else self._shadow_attacks(lab, pipeline, means, refit, noticed)
+                )
+            attacks = outside.fitted(attacks) if outside else attacks
             pipeline.check(attacks, means)
             model = Answered(subject, ids, subject.outputs, source and source.model)
-            threat = ThreatModel(shadow=lambda _: refit or _no_shadows(), shadows_match=True)
+            threat = ThreatModel(
+                shadow=lambda _: refit or _no_shadows(), shadows_match=True, given=given
+            )
             if knows_members:
-                shadows = pipeline.prepare_shadows(attacks, threat)
-                one_refit = partial(self._one_refit, lab, pipeline, refit)
+                shadows = None if outside else pipeline.prepare_shadows(attacks, threat)
+                one_refit = partial(self._one_refit, lab, pipeline, None if outside else refit)
                 noticed += checks.clustered_rows(subject)
                 noticed += checks.check_model(
                     subject, pipeline.blinded, shadows, one_refit, self.max_tpr is not None
                 )
-            results = pipeline.run(attacks, MemoryModel(model, model, 0), threat, noticed=noticed)
+            target = MemoryModel(model, model, 0)
+            results = pipeline.run(attacks, target, threat, None, noticed, self.export_shadows)
         summary = results.summary
         summary["config"] = describe(self) | {"attacks": describe(attacks)}
         summary["attacker"] = strength.attacker_of(
@@ -143,11 +162,11 @@ class Audit:
             results.scores["id"] = subject.ids.array[results.scores["record"].to_numpy()]
         return results
 
-    def _attacks(self, usual: list[Attack]) -> tuple[list[Attack], bool]:
+    def _attacks(self, usual: list[Attack], n_shadows: int | None) -> tuple[list[Attack], bool]:
         """With whether they leave out none that mia would choose."""
         if not self.attacks:
             return usual, True
-        attacks = choice.chosen(self.attacks, self.n_shadows)
+        attacks = choice.chosen(self.attacks, n_shadows)
         if not any(map(strength.is_strongest, attacks)):
             return attacks, False
         # On some models the attacks without shadows find more, so no gate passes without them.

@@ -22,6 +22,7 @@ _WEAKNESSES = {
     "own_score": "has only your score",
     "no_shadows": "has no shadow models",
     "shadow_mismatch": "has shadows unlike the model",
+    "outside_shadows": "has shadows that were made elsewhere",
     "sampled": "has only a sample of the records",
     "clustered": "does not pool a person's rows",
     "shared_people": "asks about rows and not people",

@@ -116,10 +116,18 @@ def audit(
         int | None, Option(help="How often to refit a .skops, .cbm or pickled model.")
     ] = None,
     time_budget: Annotated[float, Option(help="Seconds for the default attacks.")] = 300,
+    shadows: Annotated[
+        Path | None,
+        Option(help="An npz file of your own shadows' outputs, by the rows of the tables."),
+    ] = None,
+    export_shadows: Annotated[
+        bool, Option("--export-shadows", help="Write each model's answers to shadows.npz.")
+    ] = False,
 ) -> None:
     """Audit a trained model, from its saved predictions or from data and a model file."""
-    inputs = [file, nonmembers, options.model]
-    with exit_on_error(), _claimed(options.out, own_files.RESULTS, inputs) as folder:
+    inputs = [file, nonmembers, options.model, shadows]
+    files = own_files.RESULTS.writing("shadows.npz", export_shadows)
+    with exit_on_error(), _claimed(options.out, files, inputs) as folder:
         from mia.audits.audit import Audit
         from mia.cli import commands
 
@@ -127,6 +135,7 @@ def audit(
             checked = Audit.checked(
                 attacks=items(attack) or None, n_shadows=n_shadows, fpr=items(fpr) or Audit.fpr,
                 seed=options.seed, time_budget=time_budget, max_tpr=max_tpr, allow_weak=allow_weak,
+                export_shadows=export_shadows,
             )  # fmt: skip
             layout, table = _layout(options, groups=group, person=person), partial(_table, options)
             if member and nonmembers:
@@ -135,7 +144,7 @@ def audit(
                 subject = layout.of_two_files(table(file), table(nonmembers))
             else:
                 subject = layout.of_members(table(file), member)
-            status = commands.audit(checked, subject, folder)
+            status = commands.audit(checked, subject, folder, shadows)
     sys.exit(status)
 
 

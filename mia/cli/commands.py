@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from mia.analysis.words import percent
 from mia.audits.audit import Audit
@@ -19,8 +20,8 @@ DECISIONS_FILE = DECISIONS.main
 GATE_FAILED = 1
 
 
-def audit(options: Audit, subject: Subject, folder: OutFolder) -> int:
-    results = options.run(subject)
+def audit(options: Audit, subject: Subject, folder: OutFolder, shadows: Path | None) -> int:
+    results = options.run(subject, shadows)
     results.save(folder)
     print_results(results)
     progress.say(f"The report is {folder.path / REPORT_FILE}")

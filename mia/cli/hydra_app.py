@@ -16,7 +16,8 @@ from mia.cli.config import CONF, SHARED_GROUPS, build, explained, resolve
 from mia.errors import exit_on_error
 from mia.report.out_folder import claimed
 from mia.report.own_files import RESULTS_WITH_PLOT
-from mia.report.plots import PLOT_FILE, save_roc_plot
+from mia.report.plots import roc_figure, save_figure
+from mia.report.results import SHADOWS_FILE
 from mia.report.table import print_results
 from mia.runtime import progress
 from mia.settings import describe
@@ -56,8 +57,9 @@ def _job(config: DictConfig) -> None:
 def _run(config: DictConfig, folder: Path, sweep: Path | None) -> None:
     plain = resolve(config)
     inputs = list(_paths_in(plain))
+    files = RESULTS_WITH_PLOT.writing(SHADOWS_FILE, bool(plain.get("export_shadows")))
     # SIGTERM is left to Lightning and to the launchers, which save their progress on it.
-    with claimed(folder, RESULTS_WITH_PLOT, inputs, set_aside=True, handle_signals=False) as out:
+    with claimed(folder, files, inputs, set_aside=True, handle_signals=False) as out:
         experiment, logger = build(plain)
         results = experiment.run()
         used = {key: value for key, value in plain.items() if key not in SHARED_GROUPS}
@@ -67,8 +69,8 @@ def _run(config: DictConfig, folder: Path, sweep: Path | None) -> None:
         )
         results.save(out)
         print_results(results)
-        save_roc_plot(results, out.drafts / PLOT_FILE)
-        out.add(PLOT_FILE)
+        for file in save_figure(roc_figure(results), out.drafts / "roc"):
+            out.add(file.name)
     progress.say(f"Results are in {folder}")
     if logger:
         logger.log(results, folder)

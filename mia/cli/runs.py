@@ -25,12 +25,20 @@ def compare(
         Many,
         Option(
             metavar="FIGURES",
-            help="Of precision, tpr, fpr, auc, accuracy, seconds and test_accuracy. The files hold "
-            "them all. [default: precision,tpr]",
+            help="Of precision, tpr, gain, fpr, auc, accuracy, seconds, test_accuracy and "
+            "test_score. The files hold them all. [default: precision,tpr]",
         ),
     ] = None,
     across: Annotated[
         Many, Option(metavar="GROUPS", help="Put these beside the datasets, such as target.")
+    ] = None,
+    spread: Annotated[
+        Literal["interval", "sd"] | None,
+        Option(help="A 95% interval or the standard deviation. [default: sd for two seeds]"),
+    ] = None,
+    against: Annotated[
+        str | None,
+        Option(metavar="ATTACK", help="The row that gains are measured from. [default: the first]"),
     ] = None,
     out: Out = None,
 ) -> None:
@@ -42,12 +50,16 @@ def compare(
     from mia.runtime import progress
 
     with exit_on_error():
-        figures = [figure.lower() for figure in items(show)] or ["precision", "tpr"]
+        figures = [figure.lower() for figure in items(show)] or [
+            "precision",
+            "tpr",
+            *["gain"] * bool(against),
+        ]
         if unknown := set(figures) - set(tables.TITLES):
             known = ", ".join(tables.TITLES)
             raise InputError(f"--show {min(unknown)} is unknown. Choose from {known}.")
         with claimed(out, COMPARISON) as folder:
-            comparison = Comparison.of(folders, items(across))
+            comparison = Comparison.of(folders, items(across), spread, against)
             tables.print_comparison(comparison, figures, threshold)
             files.save(comparison, folder.drafts, threshold)
             folder.replace()

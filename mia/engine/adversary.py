@@ -36,6 +36,7 @@ class ThreatModel:
     defense: Defense | None = None  # the target's
     informed: bool = True  # its shadows get that defense
     denoiser: Denoiser | None = None
+    given: Sequence[LabModel] = ()  # the shared pool, if it was trained elsewhere
 
 
 class Adversary:
@@ -118,6 +119,8 @@ class Adversary:
     def shadows(self, plan: ShadowPlan, count: int, defended: bool) -> Shadows:
         # By its records too: each fold has other public ones, which are the next fold's candidates.
         key = f"{plan.name} {plan.candidates.fingerprint}", count
+        if self._threat.given and plan is self._plan:
+            self._pools[key] = Shadows(plan, list(self._threat.given[:count]))
         if key not in self._pools:
             public, defense = self._plan.public, self._threat.defense if defended else None
             learner = self._threat.shadow(public)

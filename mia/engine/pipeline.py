@@ -17,6 +17,7 @@ from mia.attacks.needs import Means, Needs
 from mia.data.blinding import Blinded, Fold
 from mia.data.split import Split
 from mia.engine.adversary import Adversary, ThreatModel
+from mia.engine.export import exported
 from mia.errors import InputError, MiaError
 from mia.lab.handles import LabModel
 from mia.lab.lab import Lab
@@ -85,6 +86,7 @@ class Pipeline:
         threat: ThreatModel,
         undefended: LabModel | None = None,
         noticed: Sequence[Finding] = (),
+        export_shadows: bool = False,
     ) -> Results:
         split, blinded = self.split, self.blinded
         utility = evaluation.utility(blinded, target, self._has_labels)
@@ -127,7 +129,11 @@ class Pipeline:
             "attacks": list(rows),
             "attacker": None,
         }
-        return Results(concluded(run, scores, self._parts()), scores, self._lab.ledger.curves)
+        summary, curves = concluded(run, scores, self._parts()), self._lab.ledger.curves
+        if not export_shadows:
+            return Results(summary, scores, curves)
+        shadows = self.prepare_shadows(attacks, threat)
+        return Results(summary, scores, curves, exported(blinded, target, shadows))
 
     def _parts(self) -> Parts:
         """The classes and groups, in the order of the score table."""
@@ -152,7 +158,7 @@ class Pipeline:
         row: AttackRow = {
             "name": name,
             "n_shadows": adversary.n_shadows,
-            "shadow_size": min(adversary.shadow_sizes, default=None),
+            "shadow_size": min(adversary.shadow_sizes, default=None) or None,
             "seconds": seconds + lab.ledger.seconds_saved(n_used),
             "seconds_in_this_run": seconds,
             "new_queries": adversary.new_queries,

@@ -117,6 +117,28 @@ class MatchedPlan(ShadowPlan):
         return count + -count % self.group_size if self.group_size <= MAX_GROUP else count
 
 
+@dataclass(frozen=True, kw_only=True)
+class GivenPlan(ShadowPlan):
+    """Of shadows that were trained elsewhere, perhaps on further records too."""
+
+    included: Mask  # (shadows, candidates)
+
+    @cached_property
+    def pool(self) -> Records:
+        return self.candidates
+
+    @property
+    def group_size(self) -> int:
+        return 2
+
+    @property
+    def shadow_size(self) -> int:
+        return 0  # unknown
+
+    def rows(self, index: int) -> Ints:
+        return np.flatnonzero(self.included[index])
+
+
 def with_all_for_none(included: Mask, axis: int = 0) -> Mask:
     """All shadows for a record that has none on this side, which then tells nothing about it.
 

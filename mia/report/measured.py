@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
 import pandas as pd
 
 from mia.analysis.summary import Summary
@@ -14,6 +15,7 @@ class Measured:
     summary: Summary
     scores: pd.DataFrame  # record, role, attack, score, p_value
     curves: dict[str, dict[str, list[float]]] = field(default_factory=dict)  # by model, then loss
+    shadows: dict[str, np.ndarray] | None = None  # if they were exported
 
     def members_and_nonmembers(self, attack: str) -> list[Floats]:
         """Their scores, one a person."""

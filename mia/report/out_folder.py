@@ -30,9 +30,9 @@ class OutFolder:
         return self.path / _DRAFTS
 
     def check(self) -> None:
-        own = self.files.own(self.path)
+        own, drafted = self.files.own(self.path), [d.name for d in self.files.present(self.drafts)]
         for file in self.files.present(self.path):
-            if file not in own and file.name in self.files.optional:
+            if file not in own and file.name in self.files.optional and file.name not in drafted:
                 continue
             if previous.is_among(file, self.inputs):
                 reason = "is an input of this command"

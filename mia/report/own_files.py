@@ -3,7 +3,9 @@
 They are known by their content, since earlier releases left no list of what they wrote.
 """
 
+import dataclasses
 import json
+import zipfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +26,11 @@ class FileSet:
         """Those of the files in the folder that mia wrote."""
         return [folder / name for name, test in self.tests.items() if _is(test, folder / name)]
 
+    def writing(self, name: str, is_written: bool = True) -> "FileSet":
+        """For a command that writes this optional file, so that another's is refused in time."""
+        optional = tuple(each for each in self.optional if each != name or not is_written)
+        return dataclasses.replace(self, optional=optional)
+
     def present(self, folder: Path) -> list[Path]:
         files = (folder / name for name in self.tests)
         return [file for file in files if file.is_symlink() or file.exists()]
@@ -32,7 +39,15 @@ class FileSet:
 def _is(test: Test, file: Path) -> bool:
     try:
         return file.is_file() and not file.is_symlink() and test(file)
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except (
+        OSError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+        zipfile.BadZipFile,
+    ):
         return False
 
 
@@ -55,6 +70,11 @@ def _scores(file: Path) -> bool:
         return False
 
 
+def _shadows(file: Path) -> bool:
+    with zipfile.ZipFile(file) as archive:
+        return archive.namelist()[:4] == ["record.npy", "role.npy", "label.npy", "classes.npy"]
+
+
 def _curves(file: Path) -> bool:
     """An empty `{}` could be anyone's, so the files beside it count too."""
     curves = (curve for model in json.loads(file.read_bytes()).values() for curve in model.values())
@@ -69,6 +89,8 @@ def _page(title: str) -> Test:
 
 
 def _plot(file: Path) -> bool:
+    if file.suffix == ".pdf":
+        return b"/Creator (mia)" in file.read_bytes()
     return b"Software\0Matplotlib" in _head(file)
 
 
@@ -103,24 +125,31 @@ def _comparison_plot(file: Path) -> bool:
 
 _RESULTS: dict[str, Test] = {
     "scores.parquet": _scores,
+    "shadows.npz": _shadows,
     "curves.json": _curves,
     "results.json": _summary,
     "report.html": _page("Membership audit: "),
     "roc.png": _roc_plot,
+    "roc.pdf": _roc_plot,
     "error.txt": _job_error,
 }
-RESULTS = FileSet(_RESULTS, "results.json", optional=("roc.png", "error.txt"))
-RESULTS_WITH_PLOT = FileSet(_RESULTS, "results.json", optional=("error.txt",))
+RESULTS = FileSet(
+    _RESULTS, "results.json", optional=("shadows.npz", "roc.png", "roc.pdf", "error.txt")
+)
+RESULTS_WITH_PLOT = FileSet(_RESULTS, "results.json", optional=("shadows.npz", "error.txt"))
 DECISIONS = FileSet({"decisions.csv": _decisions}, "decisions.csv")
 COMPARISON = FileSet(
     {
         "comparison.html": _comparison_page,
         "comparison.md": lambda file: b"\nSeeds per cell: " in file.read_bytes(),
         "comparison.tex": lambda file: b"\n% Seeds per cell: " in file.read_bytes(),
+        "comparison_pairs.csv": lambda file: _head(file).startswith(b"dataset,setting,attack,"),
         "comparison.csv": lambda file: _head(file).startswith(b"dataset,setting,attack,"),
-        "comparison_roc.png": _comparison_plot,
-        "comparison_power.png": _comparison_plot,
-        "comparison_budget.png": _comparison_plot,
+        **{
+            f"comparison_{name}.{suffix}": _comparison_plot
+            for name in ("roc", "power", "budget")
+            for suffix in ("png", "pdf")
+        },
     },
     "comparison.html",
 )

@@ -11,13 +11,18 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-PLOT_FILE = "roc.png"
-
 _MAX_POINTS, _BINS = 600, 40
 
 
-def save_roc_plot(results: Measured, file: Path) -> None:
-    roc_figure(results).savefig(file)
+def save_figure(figure: "Figure", stem: Path) -> list[Path]:
+    """As a picture, and as a PDF for a paper. Publishers refuse Matplotlib's usual Type 3 fonts."""
+    from matplotlib import rc_context
+
+    picture, pdf = stem.with_suffix(".png"), stem.with_suffix(".pdf")
+    figure.savefig(picture, dpi=200)
+    with rc_context({"pdf.fonttype": 42}):
+        figure.savefig(pdf, metadata={"Creator": "mia", "CreationDate": None})
+    return [picture, pdf]
 
 
 def roc_figure(results: Measured) -> "Figure":

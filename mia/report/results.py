@@ -6,10 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
+import numpy as np
 import pyarrow as pa
 
 from mia.analysis.summary import Run
+from mia.data.io.array_files import read_arrays
 from mia.data.io.table_file import read_parquet
 from mia.errors import InputError
 from mia.report.html import REPORT_FILE, render
@@ -21,6 +24,7 @@ from mia.report.upgrade import upgrade, upgraded_run
 FORMAT = 1
 
 SUMMARY_FILE, SCORES_FILE, CURVES_FILE = "results.json", "scores.parquet", "curves.json"
+SHADOWS_FILE = "shadows.npz"
 ERROR_FILE = "error.txt"  # of a sweep's job that failed
 
 
@@ -31,6 +35,7 @@ class Results(Measured):
         summary: All figures, with the keys of results.json.
         scores: One row for each candidate and attack. It says who was a member.
         curves: Each model's losses during training.
+        shadows: With `export_shadows`, the arrays of shadows.npz. Otherwise None.
 
     Example:
         >>> import mia
@@ -66,6 +71,9 @@ class Results(Measured):
         drafts = folder.drafts
         (drafts / SCORES_FILE).touch(0o600)  # it says who was a member, as does the report
         self.scores.to_parquet(drafts / SCORES_FILE, index=False, write_page_checksum=True)
+        if self.shadows is not None:
+            (drafts / SHADOWS_FILE).touch(0o600)
+            np.savez(drafts / SHADOWS_FILE, **self.shadows)  # type: ignore[arg-type]
         (drafts / CURVES_FILE).write_text(json.dumps(self.curves))
         (drafts / SUMMARY_FILE).write_text(self._json() + "\n")
         folder.replace()
@@ -77,11 +85,18 @@ class Results(Measured):
     def load(cls, folder: str | Path) -> "Results":
         """Open the results that any release has saved in a folder."""
         folder = Path(folder)
-        stored, curves = _stored_summary(folder), folder / CURVES_FILE
+        stored = _stored_summary(folder)
+        curves, arrays = folder / CURVES_FILE, folder / SHADOWS_FILE
         with _reading(folder):
             scores = read_parquet(folder / SCORES_FILE)
             losses = json.loads(curves.read_text()) if curves.exists() else {}
-            return cls(upgrade(stored, scores), scores, losses)
+            is_exported = stored["config"].get("export_shadows") and arrays.exists()
+            return cls(
+                upgrade(stored, scores),
+                scores,
+                losses,
+                read_arrays(arrays) if is_exported else None,
+            )
 
     def _json(self) -> str:
         return json.dumps({"format": FORMAT, **self.summary}, indent=2, allow_nan=False)
@@ -109,5 +124,5 @@ def _stored_summary(folder: Path) -> dict[str, Any]:
 def _reading(folder: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
+    except (OSError, ValueError, KeyError, TypeError, BadZipFile, pa.ArrowException) as error:
         raise InputError(f"{folder} holds no whole results: {error}") from error

@@ -10,7 +10,17 @@ from mia.analysis.summary import Run
 Setup = dict[str, Any]  # by dotted key; `target` itself holds the kind of the target
 
 # They say where and how fast a run goes, or what it reports.
-_IGNORED = {"seed", "worker", "fpr", "groups", "data_dir", "cache_dir", "logger", "max_tpr"}
+_IGNORED = {
+    "seed",
+    "worker",
+    "fpr",
+    "groups",
+    "data_dir",
+    "cache_dir",
+    "logger",
+    "max_tpr",
+    "export_shadows",
+}
 _OPAQUE = re.compile(r"<\w+>")
 
 

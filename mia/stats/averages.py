@@ -18,13 +18,31 @@ class Estimate(NamedTuple):
     high: float | None = None
 
 
-def mean_of(values: Sequence[float], most: float = 1.0) -> Estimate:
-    """Student's interval, cut to [0, most]. One value has none."""
+def mean_of(values: Sequence[float], most: float = 1.0, least: float = 0.0) -> Estimate:
+    """Student's interval, cut to [least, most]. One value has none."""
     mean = float(np.mean(values))
     if len(values) < 2:
         return Estimate(mean)
     margin = _margin(values)
-    return Estimate(mean, max(mean - margin, 0.0), min(mean + margin, most))
+    return Estimate(mean, max(mean - margin, least), min(mean + margin, most))
+
+
+def deviation_of(values: Sequence[float]) -> float | None:
+    return float(np.std(values, ddof=1)) if len(values) > 1 else None
+
+
+def mean_gain(gains: Sequence[float], step: float = 0.0) -> tuple[Estimate, float | None]:
+    """The paired t-test: its interval and two-sided p-value.
+
+    Rates move in `step`s, so equal gains are taken to vary by that much.
+    """
+    mean, n = float(np.mean(gains)), len(gains)
+    if not (deviation := n > 1 and max(float(np.std(gains, ddof=1)), step)):
+        return Estimate(mean), None
+    error = deviation / math.sqrt(n)
+    margin = float(special.stdtrit(n - 1, 1 - _TAIL)) * error
+    p_value = float(2 * special.stdtr(n - 1, -abs(mean) / error))
+    return Estimate(mean, max(mean - margin, -1.0), min(mean + margin, 1.0)), p_value
 
 
 def mean_rate(rates: Sequence[float], n_records: int) -> Estimate:

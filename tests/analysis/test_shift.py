@@ -126,3 +126,11 @@ def test_oversampled_members_get_their_remedy_and_it_works(jitter):
         wrong, "shift"
     )
     assert not kinds(mia.audit(model, **sides, train=train, attacks="base", n_shadows=2))
+
+
+def test_large_values_are_not_taken_for_half_precision():
+    prices = np.random.default_rng(0).uniform(7e4, 5e5, len(MEMBER))
+    prices[np.flatnonzero(MEMBER)[0]], prices[np.flatnonzero(~MEMBER)[0]] = 62340, 51234.5
+    assert np.array_equal(at_common_precision(prices, MEMBER), prices)
+    single = prices.astype(np.float32).astype(float)
+    assert np.array_equal(at_common_precision(np.where(MEMBER, single, prices), MEMBER), single)

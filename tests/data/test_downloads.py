@@ -193,7 +193,7 @@ def serve_openml(server, task_type=1):
     description = tags(
         id=9, name="toy", version=1, description="toy", format="ARFF", url=f"{server.url}/toy.arff",
         default_target_attribute="class", md5_checksum=hashlib.md5(ARFF).hexdigest(),
-        status="active",
+        status="active", parquet_url=f"{server.url}/bucket/unchecked.pq",
     )  # fmt: skip
     features = "".join(
         tags(
@@ -234,6 +234,7 @@ def test_a_damaged_openml_download_is_not_kept(server, tmp_path):
     with pytest.raises(InputError, match="Could not download"):
         source.load(tmp_path)
     assert not list((tmp_path / "openml").iterdir())
+    assert not any("bucket" in path for path in server.requests)
 
 
 def test_an_openml_regression_task_is_refused(server, tmp_path):

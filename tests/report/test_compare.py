@@ -1,7 +1,9 @@
 import html.parser
 import json
 import os
+import re
 import shutil
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -14,9 +16,13 @@ from scipy import stats
 from mia.attacks.lira import Lira
 from mia.attacks.marginal import Marginal
 from mia.defenses.top_k import TopK
+from mia.errors import InputError
 from mia.report.comparison import labels
 from mia.report.comparison.comparison import Comparison
-from mia.stats.averages import mean_of, mean_precision, mean_rate
+from mia.report.comparison.figures import power_against_compute
+from mia.report.comparison.latex import latex
+from mia.report.comparison.tables import Grid
+from mia.stats.averages import mean_gain, mean_of, mean_precision, mean_rate
 
 ATTACKS = [Marginal(), Lira(n_shadows=2), Lira(n_shadows=4)]
 
@@ -59,10 +65,76 @@ def test_seeds_are_averaged_into_every_format(sweep, tmp_path):
 
     cell = f"{100 * tpr:.1f} ({100 * row['tpr_low']:.1f}"
     assert cell in result.output
-    for suffix in ("md", "tex", "html"):
+    for suffix in ("md", "html"):
         assert cell in (tmp_path / f"comparison.{suffix}").read_text()
-    pictures = {file.name for file in tmp_path.glob("*.png")}
-    assert pictures == {f"comparison_{name}.png" for name in ("roc", "power", "budget")}
+    for suffix in ("png", "pdf"):
+        pictures = {file.stem for file in tmp_path.glob(f"*.{suffix}")}
+        assert pictures == {f"comparison_{name}" for name in ("roc", "power", "budget")}
+    assert b"/Type3" not in (tmp_path / "comparison_roc.pdf").read_bytes()
+    assert row["auc_sd"] == pytest.approx(np.std(aucs, ddof=1))
+
+    pairs = pd.read_csv(tmp_path / "comparison_pairs.csv")
+    pairs = pairs.query("attack == 'lira n_shadows=4' and against == 'marginal'")
+    pair = pairs.query("figure == 'auc' and setting == 'defense=TopK k=2'").iloc[0]
+    paired = stats.ttest_rel(
+        aucs, [summary(sweep / f"1-{s}")["attacks"][0]["auc"] for s in range(3)]
+    )
+    expected = [*paired.confidence_interval(), paired.pvalue]
+    assert [pair["gain_low"], pair["gain_high"], pair["p_value"]] == pytest.approx(expected)
+
+
+def test_two_seeds_get_a_standard_deviation_and_gains_pair_the_shared_ones(sweep, tmp_path):
+    tprs = [
+        [100 * row["at_fpr"][0]["calibrated"]["tpr"] for row in summary(folder)["attacks"]]
+        for folder in (sweep / "1-0", sweep / "1-1")
+    ]
+    edited(sweep / "1-2", tmp_path / "more", lambda s: s.update(attacks=s["attacks"][:1]))
+    folders = sweep / "1-0", sweep / "1-1"
+    two = Comparison.of(folders)
+    expected = f"{np.mean(tprs, axis=0)[2]:.1f} ± {np.std(tprs, axis=0, ddof=1)[2]:.1f}"
+    assert Grid.of(two, "tpr", "calibrated").rows[2] == [expected]
+    uneven = Comparison.of([*folders, tmp_path / "more"], against="lira n_shadows=4")
+    gains = Grid.of(uneven, "gain", "calibrated").means
+    assert gains[0] == pytest.approx([np.mean([row[0] - row[2] for row in tprs]) / 100])
+    assert gains[2] == [None]
+    with pytest.raises(InputError, match="Choose from: marginal; lira n_shadows=2"):
+        Comparison.of(folders, against="lira")
+
+
+def test_equal_gains_are_no_surer_than_the_counts_allow():
+    (mean, low, high), p_value = mean_gain([0.01, 0.01], step=0.01)
+    assert (mean, low < 0 < high, p_value > 0.05) == (0.01, True, True)
+
+
+def test_the_latex_is_ready_for_a_paper(tmp_path):
+    results = run(tmp_path / "cache", attacks=ATTACKS, fpr=[0.05, 0.001])
+    results.summary["config"]["dataset"] = {"type": "Location", "path": "dataset_location.tgz"}
+    results.save(tmp_path / "run")
+    comparison = Comparison.of([tmp_path / "run"])
+    text = latex([Grid.of(comparison, "tpr", "calibrated")], [])
+    best = max(row["at_fpr"][0]["calibrated"]["tpr"] for row in results.summary["attacks"])
+    assert set(re.findall(r"textbf\{(.*?)\}", text)) == {f"{100 * best:.1f}"}
+    for part in (r"\label{tab:mia-tpr}", "{lr}", "{Location}", "LiRA (4 shadows) &"):
+        assert part in text
+
+
+@pytest.mark.parametrize("seconds", [(2.1, 2.6, 3.9), (0.01, 3, 40), (0.002, 5, 9000)])
+def test_the_power_plots_labels_do_not_overlap(sweep, tmp_path, seconds):
+    def timed(content):
+        for attack, each in zip(content["attacks"], seconds, strict=True):
+            attack["seconds"] = each
+
+    for case in "12":
+        edited(sweep / f"{case}-0", tmp_path / case, timed)
+    figure = power_against_compute(Comparison.of([tmp_path]), "calibrated")
+    figure.draw_without_rendering()
+    low, high = figure.axes[0].get_xlim()
+    ticks = figure.axes[0].get_xticklabels(which="both")
+    boxes = [
+        t.get_window_extent() for t in ticks if t.get_text() and low <= t.get_position()[0] <= high
+    ]
+    assert len(boxes) >= 2
+    assert not any(first.overlaps(second) for first, second in combinations(boxes, 2))
 
 
 def test_a_group_can_go_across(sweep):

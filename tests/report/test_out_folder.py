@@ -179,7 +179,7 @@ def test_a_comparison_replaces_only_a_comparison():
     assert mia("compare", OLD, "--out", OUT).exit_code == 0
     first = names()
     shutil.copy(OUT / "comparison_roc.png", OUT / "comparison_budget.png")
-    assert (mia("compare", OLD, "--out", OUT).exit_code, names(), len(first)) == (0, first, 6)
+    assert (mia("compare", OLD, "--out", OUT).exit_code, names(), len(first)) == (0, first, 9)
     (OUT / "comparison.md").write_text("## My notes")
     before = contents(OUT)
     assert refused(mia("compare", OLD, "--out", OUT), "out/comparison.md")

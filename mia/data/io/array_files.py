@@ -28,9 +28,13 @@ def read_npy(path: Path) -> pd.DataFrame:
     return pd.DataFrame(array.reshape(len(array), -1))
 
 
-def read_npz(path: Path) -> pd.DataFrame:
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
     with path.open("rb") as file:
-        arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
+        return dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
+
+
+def read_npz(path: Path) -> pd.DataFrame:
+    arrays = read_arrays(path)
     sides = _by_side(arrays) or [arrays]
     for side in sides:
         lengths = {array.shape[:1] for array in side.values()}

@@ -13,19 +13,22 @@ from mia.runtime import progress
 from mia.settings import UserPath, settings
 
 _ARCHIVE, _MD5 = "CINIC-10.tar.gz", "md5:6ee4d0c996905fe93221de577967a372"
+_URL = "https://datashare.ed.ac.uk/server/api/core/bitstreams/e8e186cc-2688-48f1-aa5a-3fda1a43f8b6/content"
 
 
 @settings
 class Cinic10:
     path: UserPath | None = None  # holds train/, valid/ and test/, if they are not in `data_dir`
-    url: str = "https://datashare.is.ed.ac.uk/bitstream/handle/10283/3192"
+    url: str | None = None  # a mirror's folder
 
     def load(self, data_dir: Path) -> Collection:
         root = self.path or data_dir / "cinic10"
         if self.path is None and not (root / "train").is_dir():
             archive, root = root / _ARCHIVE, root / "CINIC-10"
             if not root.is_dir():
-                _unpack(download(f"{self.url}/{_ARCHIVE}", archive, _MD5), root)
+                _unpack(
+                    download(f"{self.url}/{_ARCHIVE}" if self.url else _URL, archive, _MD5), root
+                )
         if not (train := subfolders(root, ["train", "valid"])):
             raise InputError(f"{root} should hold CINIC-10's folders train, valid and test.")
         return index(root, train, subfolders(root, ["test"]), size=32)

@@ -1,5 +1,6 @@
 """A classification task from OpenML, kept as a Parquet file once it is fetched."""
 
+import os
 import tempfile
 import threading
 from concurrent.futures import Future
@@ -12,6 +13,8 @@ from mia.data.sources.table import Table
 from mia.errors import InputError
 from mia.runtime import progress
 from mia.settings import Count, Positive, UserPath, settings
+
+_SKIP_PARQUET = "OPENML_SKIP_PARQUET"
 
 
 @settings
@@ -43,7 +46,9 @@ class OpenML:
                 except Exception as error:
                     finished.set_exception(error)
 
-            # The client has no timeouts, and only a daemon thread can be abandoned.
+            # The client prefers a Parquet copy, on which it checks no MD5.
+            before, os.environ[_SKIP_PARQUET] = os.environ.get(_SKIP_PARQUET, "false"), "true"
+            # It has no timeouts, and only a daemon thread can be abandoned.
             threading.Thread(target=request, daemon=True).start()
             try:
                 finished.result(self.timeout)
@@ -55,6 +60,8 @@ class OpenML:
                     f"Could not download OpenML task {self.task_id} ({reason}). Save its table, "
                     f"with the label last, as {file.absolute()}, or name a CSV in dataset.path."
                 ) from error
+            finally:
+                os.environ[_SKIP_PARQUET] = before
             partial.replace(file)
 
     def _request(self, scratch: str) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from mia.report.setup import Setup
 from mia.stats.averages import Estimate, mean_of, mean_precision, mean_rate
 
 AT_LEVEL = ("precision", "tpr", "fpr")
-OVERALL = ("auc", "accuracy", "seconds", "test_accuracy")
+OVERALL = ("auc", "accuracy", "seconds", "test_accuracy", "test_score")
 
 
 Rate = Annotated[float, Field(ge=0, le=1)]
@@ -21,6 +21,10 @@ class Point(BaseModel):
     tpr: Rate
     fpr: Rate
     tpr_interval: tuple[Rate, Rate] | None = None
+
+    @property
+    def precision(self) -> float | None:
+        return self.tpr / (self.tpr + self.fpr) if self.tpr + self.fpr else None
 
 
 class Sizes(BaseModel):
@@ -45,6 +49,7 @@ class Trial(BaseModel):
     seed: int | None
     records: Sizes
     test_accuracy: Rate | None
+    test_score: float | None  # of the other tasks
     findings: list[str]
     name: str
     auc: Annotated[float, Field(ge=0, le=1 + 1e-9)]  # a sum, which may round up
@@ -79,9 +84,20 @@ class Cell:
         newest = {run.seed: run for run in sorted(fitting, key=lambda run: run.written)}
         return sorted(newest.values(), key=lambda run: run.seed or 0)
 
+    def by_seed(
+        self, figure: str, level: float | None = None, threshold: str = "calibrated"
+    ) -> dict[int | None, float]:
+        """Of the runs that have the figure."""
+        runs = self.trials(level)
+        sources = (run if level is None else getattr(run.at(level), threshold) for run in runs)
+        values: list[Any] = [source and getattr(source, figure) for source in sources]
+        return {run.seed: v for run, v in zip(runs, values, strict=True) if v is not None}
+
     def overall(self, figure: str) -> Estimate | None:
-        values = [getattr(trial, figure) for trial in self.trials()]
-        return None if None in values else mean_of(values, math.inf if figure == "seconds" else 1)
+        if len(values := list(self.by_seed(figure).values())) < len(self.trials()):
+            return None
+        most = math.inf if figure == "seconds" else 1
+        return mean_of(values, most, -math.inf if figure == "test_score" else 0)
 
     def at(self, level: float, threshold: str, figure: str) -> Estimate | None:
         trials = self.trials(level)

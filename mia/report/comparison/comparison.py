@@ -1,9 +1,10 @@
 """Read runs, and sort their attacks into cells whose members differ only in the seed."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from mia.analysis.verdict import DISTRUST
 from mia.errors import InputError, first_line
@@ -13,14 +14,24 @@ from mia.report.folders import folders_with
 from mia.report.results import ERROR_FILE, SUMMARY_FILE, read_run
 from mia.report.setup import digest_of, is_complete, setup_of
 
+Spread = Literal["interval", "sd"]
+
 
 @dataclass(frozen=True)
 class Comparison:
     cells: list[Cell]
-    notes: list[str]
+    caveats: list[str]
+    spread: Spread = "interval"
+    against: str | None = None  # the attack that the others are paired with; by default the first
 
     @classmethod
-    def of(cls, roots: Sequence[Path], across: Sequence[str] = ()) -> "Comparison":
+    def of(
+        cls,
+        roots: Sequence[Path],
+        across: Sequence[str] = (),
+        spread: Spread | None = None,
+        against: str | None = None,
+    ) -> "Comparison":
         """Of all runs below the folders. Groups in `across`, such as `target`, join the columns."""
         trials, notes = _read(roots)
         alike = defaultdict(list)
@@ -42,7 +53,22 @@ class Comparison:
             context.pop("attack", None)
             column = ", ".join([dataset, *(context.pop(g) for g in across if g in context)])
             cells.append(Cell(column, context, labels.phrase(setup, keys, "attack"), keys, runs))
-        return cls(cells, [*notes, *_caveats(cells)])
+        attacks = dict.fromkeys(cell.attack for cell in cells)
+        if against is not None and against not in attacks:
+            raise InputError(f"--against {against} is unknown. Choose from: {'; '.join(attacks)}.")
+        # From two seeds, Student's interval spans nearly everything.
+        spread = spread or ("sd" if max(len(cell.trials()) for cell in cells) == 2 else "interval")
+        return cls(cells, [*notes, *_caveats(cells)], spread, against)
+
+    @property
+    def notes(self) -> list[str]:
+        seeds = {len(cell.trials()) for cell in self.cells}
+        counts = f"{min(seeds)} to {max(seeds)}" if len(seeds) > 1 else f"{min(seeds)}"
+        deviations = "After \N{PLUS-MINUS SIGN} is the standard deviation. " * (self.spread == "sd")
+        return [
+            f"Seeds per cell: {counts}. {deviations}In brackets are 95% intervals.",
+            *self.caveats,
+        ]
 
     @property
     def columns(self) -> list[str]:
@@ -93,6 +119,9 @@ def _trials(folder: Path) -> list[Trial]:
             "seed": summary["config"].get("seed"),
             "records": summary["records"],
             "test_accuracy": summary["target"]["test_accuracy"],
+            "test_score": summary["target"]["test_score"]
+            if summary["task"] in ("regression", "multilabel")
+            else None,
             "findings": [finding["kind"] for finding in summary["findings"]],
         }
         trials.append(Trial.model_validate({**attack, **shared}))
@@ -100,9 +129,7 @@ def _trials(folder: Path) -> list[Trial]:
 
 
 def _caveats(cells: Sequence[Cell]) -> list[str]:
-    seeds = Counter(len(cell.trials()) for cell in cells)
-    counts = f"{min(seeds)} to {max(seeds)}" if len(seeds) > 1 else f"{min(seeds)}"
-    notes = [f"Seeds per cell: {counts}. In brackets are 95% intervals."]
+    notes = []
     if repeats := sum(len(cell.runs) - len(cell.trials()) for cell in cells):
         notes.append(f"Repeats of a setup and seed count once, by the newest ({repeats} in all).")
     setups = [cell.setup for cell in cells]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from mia.report.comparison import labels
 from mia.report.comparison.cells import Cell
@@ -84,7 +85,8 @@ def power_against_compute(comparison: Comparison, threshold: str) -> Figure:
             points = [(_seconds(cell), cell.at(level, threshold, "tpr")) for cell in cells]
             _draw(axes, points, panels.look(name))
         axes.set(xlabel="Cost (s)", ylabel=f"TPR at {level * 100:g}% FPR, {threshold}")
-        axes.set_xscale("log" if axes.has_data() else "linear")
+        if axes.has_data():
+            _log_seconds(axes)
     return panels.finished()
 
 
@@ -106,6 +108,16 @@ def accuracy_against_budget(comparison: Comparison) -> Figure | None:
                 axes.axhline(accuracy.mean, **panels.look(name))
         axes.set(xlabel=key, ylabel="Attack's accuracy")
     return panels.finished()
+
+
+def _log_seconds(axes: Any) -> None:
+    """Over less than two decades, Matplotlib would label the minor ticks too, and they collide."""
+    axes.set_xscale("log")
+    low, high = axes.get_xlim()
+    axes.set_xlim(min(low, high / 6), high)
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
+    axes.xaxis.set_major_formatter(lambda seconds, _: f"{seconds:g}")
+    axes.xaxis.set_minor_formatter(NullFormatter())
 
 
 def _seconds(cell: Cell) -> float:

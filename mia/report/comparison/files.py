@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
-from mia.report.comparison import figures, tables
+from mia.report.comparison import figures, pairs, tables
+from mia.report.comparison.cells import AT_LEVEL
 from mia.report.comparison.comparison import Comparison
+from mia.report.comparison.latex import latex
 from mia.report.html import embedded, template
+from mia.report.plots import save_figure
 
 _CAPTIONS = {
     "roc": "ROC curves, averaged over seeds at each FPR.",
@@ -20,6 +23,7 @@ def save(comparison: Comparison, folder: Path, threshold: str = "calibrated") ->
         "budget": figures.accuracy_against_budget(comparison),
     }
     grids = [tables.Grid.of(comparison, figure, threshold) for figure in tables.TITLES]
+    grids = [grid for grid in grids if not grid.is_empty or grid.figure in AT_LEVEL]
     page = template("comparison.html.jinja").render(
         grids=grids,
         notes=comparison.notes,
@@ -27,12 +31,14 @@ def save(comparison: Comparison, folder: Path, threshold: str = "calibrated") ->
     )
     texts = {
         "md": tables.markdown(grids, comparison.notes),
-        "tex": tables.latex(grids, comparison.notes),
-        "csv": tables.frame(comparison).to_csv(index=False),
+        "tex": latex(grids, comparison.notes),
+        "csv": tables.csv(tables.frame(comparison)),
         "html": page,
     }
     for suffix, text in texts.items():
         (folder / f"comparison.{suffix}").write_text(text, "utf-8")
+    paired = tables.csv(pairs.frame(comparison, threshold))
+    (folder / "comparison_pairs.csv").write_text(paired, "utf-8")
     for name, figure in drawn.items():
         if figure:
-            figure.savefig(folder / f"comparison_{name}.png")
+            save_figure(figure, folder / f"comparison_{name}")

@@ -10,6 +10,10 @@ from mia.report.setup import Setup
 
 _ABSENT = "unset"
 _TELLING = ("attack.n_shadows", "dataset.task", "dataset.task_id")  # shown even if constant
+_ONE_OF_A_KIND = (
+    "Location", "Purchase100", "Texas100", "Cifar10", "Cifar100", "Cinic10", "FashionMnist",
+    "ChMnist", "ImageNet",
+)  # fmt: skip
 
 
 def group_of(key: str) -> str:
@@ -74,7 +78,7 @@ def _names(source: Setup, keys: Sequence[str]) -> list[str]:
         return [PurePath(source["run"]).name, source["run"]]
     full = phrase(source, keys, "dataset")
     short = phrase(source, [], "dataset")
-    if path := source.get("dataset.path"):
+    if (path := source.get("dataset.path")) and source.get("dataset") not in _ONE_OF_A_KIND:
         short = PurePath(PurePath(str(path)).name.removesuffix(".gz")).stem
     return [short, full, f"{full} data={source['data']}"]
 

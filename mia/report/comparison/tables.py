@@ -11,66 +11,78 @@ from rich.table import Table
 from rich.text import Text
 
 from mia.data.text import text_columns
-from mia.report.comparison import labels
+from mia.report.comparison import labels, pairs
 from mia.report.comparison.cells import AT_LEVEL, OVERALL, Cell
 from mia.report.comparison.comparison import Comparison
 from mia.report.spreadsheet import inert
 from mia.report.table import OPERATING_POINTS, terminal
-from mia.stats.averages import Estimate
+from mia.stats.averages import Estimate, deviation_of
 
 TITLES = {
     "precision": "Precision (%)",
     "tpr": "TPR (%)",
+    "gain": "Gain in TPR (points)",
     "fpr": "Real FPR (%)",
     "auc": "AUC (%)",
     "accuracy": "Attack's accuracy (%)",
     "seconds": "Cost (s)",
     "test_accuracy": "Target's test accuracy (%)",
-}
-_LATEX = {char: f"\\{char}" for char in "#$%&_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "*": "{*}",
+    "test_score": "Target's test R\N{SUPERSCRIPT TWO} or F1 (%)",
 }
 
 
 @dataclass(frozen=True)
 class Grid:
+    figure: str
     title: str
     sides: list[str]  # the headings of the rows' names
     columns: list[tuple[str, str]]  # the dataset, and the level if there is one
     names: list[list[str]]
     rows: list[list[str]]
+    means: list[list[float | None]]
 
     @classmethod
     def of(cls, comparison: Comparison, figure: str, threshold: str) -> "Grid":
         cells = {(cell.row, cell.column): cell for cell in comparison.cells}
+        at_level = figure not in OVERALL
         places = [
             (column, level)
             for column in comparison.columns
-            for level in (comparison.levels(column) if figure in AT_LEVEL else [None])
+            for level in (comparison.levels(column) if at_level else [None])
         ]
+        scale, digits = 1 if figure == "seconds" else 100, 1 + (figure == "fpr")
 
-        def text(cell: Cell | None, level: float | None) -> str:
+        def entry(cell: Cell | None, level: float | None) -> tuple[str, float | None]:
             if cell is None:
-                return ""
+                return "", None
+            if figure == "gain":
+                return _gain(comparison, cell, level, threshold)
             found = cell.overall(figure) if level is None else cell.at(level, threshold, figure)
-            return estimate_text(found, 1 if figure == "seconds" else 100, 1 + (figure == "fpr"))
+            values = list(cell.by_seed(figure, level, threshold).values())
+            if found and comparison.spread == "sd" and (spread := deviation_of(values)) is not None:
+                parts = (f"{scale * each:.{digits}f}" for each in (found.mean, spread))
+                return " \N{PLUS-MINUS SIGN} ".join(parts), found.mean
+            return estimate_text(found, scale, digits), found.mean if found else None
 
         rows = comparison.rows
         shown = slice(not any(context for context, _ in rows), None)
+        entries = [[entry(cells.get((row, at)), level) for at, level in places] for row in rows]
+        title = TITLES[figure] + (f" at the {threshold} threshold" if at_level else "")
+        if figure == "gain":
+            title += f", over {comparison.against or 'the first attack'} on the same targets"
         return cls(
-            TITLES[figure] + (f" at the {threshold} threshold" if figure in AT_LEVEL else ""),
+            figure,
+            title,
             ["Setting", "Attack"][shown],
             [(column, f"{level * 100:g}% FPR" if level else "") for column, level in places],
             [list(row[shown]) for row in rows],
-            [[text(cells.get((row, column)), level) for column, level in places] for row in rows],
+            [[text for text, _ in row] for row in entries],
+            [[mean for _, mean in row] for row in entries],
         )
+
+    @property
+    def is_empty(self) -> bool:
+        return all(mean is None for row in self.means for mean in row)
 
     @property
     def spans(self) -> list[tuple[str, int]]:
@@ -79,6 +91,16 @@ class Grid:
     @property
     def lines(self) -> list[list[str]]:
         return [names + row for names, row in zip(self.names, self.rows, strict=True)]
+
+
+def _gain(
+    comparison: Comparison, cell: Cell, level: float | None, threshold: str
+) -> tuple[str, float | None]:
+    rival = pairs.rival_of(comparison, cell)
+    if not (found := rival and pairs.gain(cell, rival, level, threshold)):
+        return "-", None
+    mean, *ends = (f"{100 * each:+.1f}" for each in found[0] if each is not None)
+    return f"{mean} ({ends[0]} to {ends[1]})" if ends else mean, found[0].mean
 
 
 def estimate_text(estimate: Estimate | None, scale: float = 100, digits: int = 1) -> str:
@@ -126,7 +148,7 @@ def _parts_that_fit(grid: Grid, width: int) -> Iterator[slice]:
 
 def markdown(grids: Sequence[Grid], notes: Sequence[str]) -> str:
     def escaped(text: str) -> str:
-        return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _one_line(text))
+        return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", one_line(text))
 
     def line(texts: Sequence[str]) -> str:
         return f"| {' | '.join(map(escaped, texts))} |\n"
@@ -141,34 +163,7 @@ def markdown(grids: Sequence[Grid], notes: Sequence[str]) -> str:
     return "\n".join([*tables, *(f"{escaped(note)}\n" for note in notes)])
 
 
-def latex(grids: Sequence[Grid], notes: Sequence[str]) -> str:
-    def escaped(text: str) -> str:
-        return _one_line(text).translate(str.maketrans(_LATEX)).replace("\N{EN DASH}", "--")
-
-    def line(texts: Sequence[str]) -> str:
-        return " & ".join(texts) + r" \\"
-
-    lines = [r"% Needs \usepackage{booktabs}.", *(f"% {_one_line(note)}" for note in notes)]
-    for grid in grids:
-        spans = [rf"\multicolumn{{{count}}}{{c}}{{{escaped(name)}}}" for name, count in grid.spans]
-        levels = [escaped(level) for _, level in grid.columns]
-        lines += [
-            r"\begin{table}",
-            rf"\centering\caption{{{escaped(grid.title)}}}",
-            rf"\begin{{tabular}}{{{'l' * len(grid.sides)}{'r' * len(grid.columns)}}}",
-            r"\toprule",
-            line([*grid.sides, *spans]),
-            *([line([""] * len(grid.sides) + levels)] if any(levels) else []),
-            r"\midrule",
-            *(line(list(map(escaped, texts))) for texts in grid.lines),
-            r"\bottomrule",
-            r"\end{tabular}",
-            r"\end{table}",
-        ]
-    return "\n".join([*lines, ""])
-
-
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     return " ".join(text.split())
 
 
@@ -190,9 +185,16 @@ def frame(comparison: Comparison) -> pd.DataFrame:
                         "threshold": threshold,
                         "seeds": len(cell.trials(level)),
                     }
-                    rows.append(names | place | _with_ends(rates | overall))
-    table = pd.DataFrame(rows)
-    return table.assign(**{name: inert(table[name]) for name in text_columns(table)})
+                    by_seed = {each: cell.by_seed(each, level, threshold) for each in AT_LEVEL}
+                    by_seed |= {each: cell.by_seed(each) for each in OVERALL}
+                    spreads = {f"{k}_sd": deviation_of([*v.values()]) for k, v in by_seed.items()}
+                    rows.append(names | place | _with_ends(rates | overall) | spreads)
+    return pd.DataFrame(rows)
+
+
+def csv(table: pd.DataFrame) -> str:
+    texts = {name: inert(table[name]) for name in text_columns(table)}
+    return table.assign(**texts).to_csv(index=False)
 
 
 def _with_ends(estimates: dict[str, Estimate | None]) -> dict[str, float | None]:
