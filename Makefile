@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PEERS := .venv/peers
 
-.PHONY: demo quick test install gpu reproduce bench
+.PHONY: demo quick test install gpu-bundle gpu reproduce bench
 
 demo: $(INSTALLED)
 	$(BIN)/python run.py target=random_forest attack=learned
@@ -18,14 +18,19 @@ test: $(INSTALLED)
 	$(BIN)/lint-imports
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
-# With the Python that is active, as GPU machines bring their own torch. DATA is optional.
-gpu: export PYTHONPATH := .
+# As in: make gpu-bundle DATA=DIR. Unpack dist/mia-gpu.tar.gz on the GPU machine, and `make gpu`.
+gpu-bundle: $(INSTALLED)
+	$(BIN)/python -m scripts.benchmarks.gpu.bundle '$(or $(DATA),data)' $(ARGS)
+
+# With the Python that is active, as GPU machines bring their own torch.
+gpu: export PYTHONPATH := $(CURDIR):$(CURDIR)/.gpu/site
 gpu:
-	$(PYTHON) -c 'import sys, torch; torch.cuda.is_available() or sys.exit("No CUDA device.")'
-	$(PYTHON) -m pytest -m gpu tests/test_gpu.py
-	$(PYTHON) -m scripts.benchmarks.images $(DATA) --shadow
-	$(PYTHON) -m scripts.benchmarks.images $(DATA)
-	$(PYTHON) -m scripts.benchmarks.shadows
+	@test -d .gpu/wheels || { echo 'Run make gpu-bundle first.'; exit 2; }
+	@test -n "$$MIA_REHEARSE_GPU" || \
+		$(PYTHON) -c 'import sys, torch; torch.cuda.is_available() or sys.exit("No CUDA device.")'
+	$(PYTHON) -m pip install --quiet --no-index --no-deps --upgrade --target .gpu/site .gpu/wheels/*
+	$(PYTHON) -m pytest --quiet -n auto --maxprocesses 6 tests/test_gpu.py
+	$(PYTHON) -m scripts.benchmarks.gpu.figures $(ARGS)
 
 # As in: make reproduce DATA=DIR ARGS='--full --only tables'
 reproduce: $(INSTALLED)

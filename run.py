@@ -1,6 +1,6 @@
 """Run an experiment, as in `python run.py dataset=location attack=lira`."""
 
-from mia.cli.hydra_app import main
+from mia.cli import experiment
 
 if __name__ == "__main__":
-    main()
+    experiment()

@@ -11,3 +11,5 @@ defaults:
 fpr: [0.01]
 defense:
   hidden: [512, 256, 128, 64]
+  epochs: 400
+  learning_rate: 0.001

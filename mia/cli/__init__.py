@@ -5,6 +5,7 @@ import sys
 import typer
 
 from mia.cli import audits, cache, runs
+from mia.runtime.startup import collect_seldom
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
 
@@ -12,6 +13,14 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=N
 @app.callback()
 def mia() -> None:
     """Measure how much a model reveals about who was in its training data."""
+    collect_seldom()
+
+
+def experiment() -> None:
+    collect_seldom()
+    from mia.cli.hydra_app import main
+
+    main()
 
 
 @app.command(
@@ -20,10 +29,8 @@ def mia() -> None:
 )
 def run(context: typer.Context) -> None:
     """Run an experiment, as in: mia run dataset=location attack=lira"""
-    from mia.cli.hydra_app import main
-
     sys.argv = ["mia run", *context.args]
-    main()
+    experiment()
 
 
 app.command(cls=audits.Command)(audits.audit)

@@ -16,7 +16,7 @@ from mia.cli.config import CONF, SHARED_GROUPS, build, explained, resolve
 from mia.errors import exit_on_error
 from mia.report.out_folder import claimed
 from mia.report.own_files import RESULTS_WITH_PLOT
-from mia.report.plots import roc_figure, save_figure
+from mia.report.plots import PLOT_FILE, roc_picture
 from mia.report.results import SHADOWS_FILE
 from mia.report.table import print_results
 from mia.runtime import progress
@@ -69,8 +69,8 @@ def _run(config: DictConfig, folder: Path, sweep: Path | None) -> None:
         )
         results.save(out)
         print_results(results)
-        for file in save_figure(roc_figure(results), out.drafts / "roc"):
-            out.add(file.name)
+        (out.drafts / PLOT_FILE).write_bytes(roc_picture(results))
+        out.add(PLOT_FILE)
     progress.say(f"Results are in {folder}")
     if logger:
         logger.log(results, folder)

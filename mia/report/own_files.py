@@ -130,12 +130,9 @@ _RESULTS: dict[str, Test] = {
     "results.json": _summary,
     "report.html": _page("Membership audit: "),
     "roc.png": _roc_plot,
-    "roc.pdf": _roc_plot,
     "error.txt": _job_error,
 }
-RESULTS = FileSet(
-    _RESULTS, "results.json", optional=("shadows.npz", "roc.png", "roc.pdf", "error.txt")
-)
+RESULTS = FileSet(_RESULTS, "results.json", optional=("shadows.npz", "roc.png", "error.txt"))
 RESULTS_WITH_PLOT = FileSet(_RESULTS, "results.json", optional=("shadows.npz", "error.txt"))
 DECISIONS = FileSet({"decisions.csv": _decisions}, "decisions.csv")
 COMPARISON = FileSet(

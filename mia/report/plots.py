@@ -1,5 +1,6 @@
 """The ROC on log-log axes, where the low false positive rates can be read, and the scores."""
 
+import io
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,8 @@ from mia.report.measured import Measured
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+
+PLOT_FILE = "roc.png"
 
 _MAX_POINTS, _BINS = 600, 40
 
@@ -23,6 +26,11 @@ def save_figure(figure: "Figure", stem: Path) -> list[Path]:
     with rc_context({"pdf.fonttype": 42}):
         figure.savefig(pdf, metadata={"Creator": "mia", "CreationDate": None})
     return [picture, pdf]
+
+
+def roc_picture(results: Measured) -> bytes:
+    roc_figure(results).savefig(picture := io.BytesIO())
+    return picture.getvalue()
 
 
 def roc_figure(results: Measured) -> "Figure":
@@ -58,7 +66,7 @@ def log_roc_axes(axes: Any, n_members: int, n_nonmembers: int) -> None:
     )
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(lambda rate, _: f"{rate * 100:g}%")
-        axis.set_minor_formatter(lambda *_: "")
+    axes.minorticks_off()  # they take longer to draw than all the rest
 
 
 def score_figure(results: Measured, attack: str) -> "Figure":

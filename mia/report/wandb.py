@@ -13,7 +13,7 @@ from PIL import Image
 from mia.analysis.summary import Run
 from mia.errors import InputError, MiaError, first_line
 from mia.report.folders import folders_with
-from mia.report.plots import roc_figure
+from mia.report.plots import roc_picture
 from mia.report.results import SUMMARY_FILE, Results
 from mia.report.setup import Setup, digest_of, is_complete, setup_of
 from mia.report.table import OPERATING_POINTS
@@ -186,6 +186,5 @@ def _log_outcome(run: Any, results: Results) -> None:
         roc = results.roc(name)
         for level in np.geomspace(1 / summary["records"]["nonmember"], 1, _ROC_POINTS):
             curve.add_data(name, level, roc.best_within(level)[0])
-    roc_figure(results).savefig(picture := io.BytesIO())
-    plot = wandb.Image(Image.open(picture))
+    plot = wandb.Image(Image.open(io.BytesIO(roc_picture(results))))
     run.log(metrics | {"precision_at_fpr": table, "roc_curve": curve, "roc": plot})

@@ -1,4 +1,4 @@
-"""Images per second in training: mia against a plain Lightning loop, on a CPU or a GPU.
+"""Images per second in training: mia against a plain Lightning loop. `make gpu` has a GPU's cases.
 
 Without a data folder the images are generated, and the accuracies say nothing.
 """
@@ -19,6 +19,7 @@ from mia.data.sources.cifar import Cifar10
 from mia.data.sources.imagenet import ImageNet
 from mia.models.vision.convnets import ConvNet, FastNet, ResNet, WideResNet
 from scripts.benchmarks.plain_images import Plain
+from scripts.measure import markdown
 
 ON_GPU = torch.cuda.is_available()
 # The baseline gets the number of loader processes that suits it: on a CPU they cost it cores.
@@ -30,17 +31,11 @@ CASES = {
     "`wrn28_1`, `lira`": (WideResNet(width=1, epochs=3), 4096, False),
     "`resnet18`, `fast`, 224 px JPEGs": (ResNet(recipe="fast", epochs=2, batch_size=32), 480, True),
 }
-if ON_GPU:
-    CASES = {
-        "`fastnet`, `fast`": (FastNet(), 25_000, False),
-        "`resnet18`, `paper`": (ResNet(epochs=2), 25_000, False),
-        "`resnet18`, `lira`": (ResNet(recipe="lira", epochs=6), 25_000, False),
-        "`resnet50`, `lira`, 224 px JPEGs": (
-            ResNet(depth=50, recipe="lira", epochs=10),
-            1500,
-            True,
-        ),
-    }
+SHADOW = FastNet(width=64, epochs=30, batch_size=256)
+HEADER = [
+    "Network, recipe", "Epochs x images", "mia", "Plain", "Plain, bf16", "Ratio", "To bf16",
+    "Accuracy, mia", "Plain", "Plain, bf16",
+]  # fmt: skip
 
 
 def records_for(data: Path | None, n: int, photos: bool) -> tuple[Records, Records]:
@@ -85,19 +80,12 @@ def compare(recipe: ConvNet, train: Records, test: Records, repeats: int) -> lis
     ]
 
 
-def one_shadow(data: Path | None, recipe: ConvNet) -> str:
-    """The time of one CIFAR-10 model on half of the training set, and its test accuracy."""
-    train, test = records_for(data, 25_000, photos=False)
-    if data:
-        whole = Cifar10().load(data)
-        test = whole.take(slice(whole.n_train, None))
-    if ON_GPU:
-        dataclasses.replace(recipe, epochs=1).fit(train, 0)
+def one_shadow(train: Records, test: Records, seed: int, recipe: ConvNet = SHADOW) -> list[str]:
+    """Its time and its test accuracy."""
     start = time.perf_counter()
-    model = recipe.fit(train, 0)
+    model = recipe.fit(train, seed)
     seconds = time.perf_counter() - start
-    accuracy = np.mean(model.logits(test).argmax(axis=1) == test.labels)
-    return f"{accuracy:.2%} test accuracy after {seconds:.1f} s"
+    return [f"{seconds:.1f} s", f"{np.mean(model.logits(test).argmax(axis=1) == test.labels):.2%}"]
 
 
 def main() -> None:
@@ -109,12 +97,13 @@ def main() -> None:
     data = arguments.data
     print(torch.cuda.get_device_name() if ON_GPU else f"{os.cpu_count()} CPU cores")
     if arguments.shadow:
-        print(one_shadow(data, FastNet(width=64, epochs=30, batch_size=256)))
+        train, test = records_for(data, 25_000, photos=False)
+        if data:
+            whole = Cifar10().load(data)
+            test = whole.take(slice(whole.n_train, None))
+        print(*one_shadow(train, test, 0))
         return
-    print(
-        "| Network, recipe | Epochs x images | mia | Plain | Plain, bf16 | Ratio | To bf16 ", end=""
-    )
-    print("| Accuracy, mia | Plain | Plain, bf16 |\n|---|" + "--:|" * 9)
+    print(markdown(HEADER, []), end="")
     for name, (recipe, n, photos) in CASES.items():
         if not photos or (data and (data / "imagenet").is_dir()):
             cells = compare(recipe, *records_for(data, n, photos), arguments.repeats)

@@ -73,7 +73,11 @@ class Plain(pl.LightningModule):
         )
         self.steps = len(loader)
         pl.Trainer(
-            devices=1, max_epochs=self.schedule.epochs, precision=precision, barebones=True
+            devices=1,
+            max_epochs=self.schedule.epochs,
+            precision=precision,
+            barebones=True,
+            benchmark=True,
         ).fit(self, loader)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:

@@ -1,11 +1,9 @@
 """Train MLP shadows with mia and with a plain Lightning loop, on the same rows and recipe."""
 
 import argparse
-import logging
 import statistics
 import tempfile
 import time
-import warnings
 from itertools import pairwise
 from pathlib import Path
 
@@ -25,10 +23,12 @@ from mia.data.split import RandomSplit
 from mia.lab.lab import Lab
 from mia.lab.shadows import ShadowPlan, train_shadows
 from mia.models.mlp import Mlp
+from mia.training import loop
 from mia.training.base import Model
+from scripts.measure import markdown
 
-N_SHADOWS = 64 if torch.cuda.is_available() else 16
 RECIPE = Mlp()
+HEADER = ["Data", "Rows per shadow", "Plain", "mia", "Ratio", "Accuracy, plain", "Accuracy, mia"]
 
 
 class Plain(pl.LightningModule):
@@ -36,6 +36,7 @@ class Plain(pl.LightningModule):
 
     def __init__(self, records: Records, seed: int) -> None:
         super().__init__()
+        loop.quieten()
         torch.manual_seed(seed)
         self.encoder = Encoder.fit(records.features)
         widths = [self.encoder.width, *RECIPE.hidden, len(records.classes)]
@@ -70,24 +71,27 @@ def accuracy(models: list[Model], records: Records) -> str:
     return f"{100 * np.mean(each):.1f} ± {100 * np.std(each, ddof=1) / len(each) ** 0.5:.1f}%"
 
 
-def compare(name: str, dataset: Dataset, data: Path, repeats: int) -> str:
+def compare(
+    name: str, dataset: Dataset, data: Path, repeats: int, count: int = 16, timed: int = 16
+) -> list[str]:
+    """The plain loop trains one model after another, so `timed` of them stand for all."""
     split = RandomSplit().apply(dataset.load(data), seed=0)
     blinded = Blinded.of(split, seed=0)
     plan = ShadowPlan(blinded.candidates, blinded.public, len(split.member), seed=0)
-    jobs = [plan.job(index) for index in range(N_SHADOWS)]
+    jobs = [plan.job(index) for index in range(timed)]
     theirs, ours = [], []
     for _ in range(repeats):
         with tempfile.TemporaryDirectory() as cache:
             start = time.perf_counter()
             plain = [Plain(job.records(), job.seed) for job in jobs]
             switch = time.perf_counter()
-            shadows = train_shadows(Lab(Path(cache)), RECIPE, plan, N_SHADOWS)
+            shadows = train_shadows(Lab(Path(cache)), RECIPE, plan, count)
             ours.append(time.perf_counter() - switch)  # writing the cache included
-            theirs.append(switch - start)
+            theirs.append((switch - start) * count / timed)
             accuracies = [accuracy(models, blinded.held_out) for models in (plain, shadows.models)]
     slow, fast = statistics.median(theirs), statistics.median(ours)
     cells = [name, f"{plan.shadow_size:,}", f"{slow:.1f} s", f"{fast:.1f} s", f"{slow / fast:.1f}x"]
-    return f"| {' | '.join(cells + accuracies)} |"
+    return cells + accuracies
 
 
 def main() -> None:
@@ -97,16 +101,13 @@ def main() -> None:
     )
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
-    logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
-    warnings.filterwarnings("ignore", module="pytorch_lightning")
     datasets: dict[str, Dataset] = {"digits": Digits()}
     if data := arguments.data:
         income = Acs(path=data / "acs2018" / "income_ny.parquet")
         datasets |= {"Location": Location(), "ACS Income NY": income}
-    print("| Data | Rows per shadow | Plain | mia | Ratio | Accuracy, plain | Accuracy, mia |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    print(markdown(HEADER, []), end="")
     for name, dataset in datasets.items():
-        print(compare(name, dataset, arguments.data, arguments.repeats), flush=True)
+        print(f"| {' | '.join(compare(name, dataset, data, arguments.repeats))} |", flush=True)
 
 
 if __name__ == "__main__":

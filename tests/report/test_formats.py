@@ -31,7 +31,7 @@ from mia.models.boosting import CatBoost
 from mia.models.forest import RandomForest
 from mia.models.mlp import Mlp
 from mia.models.vision.convnets import FastNet
-from mia.report.plots import roc_figure, save_figure
+from mia.report.plots import roc_picture
 from mia.report.results import Results
 from mia.report.table import print_results
 from mia.runtime.hardware import Hardware
@@ -80,7 +80,7 @@ def test_format_1_results_open_whole(name, tmp_path, capsys):
     assert results.roc(attack["name"]).auc == pytest.approx(attack["auc"])
     print_results(results)
     assert f"{attack['at_fpr'][0]['calibrated']['tpr']:.2%}" in capsys.readouterr().out
-    save_figure(roc_figure(results), tmp_path / "roc")
+    assert roc_picture(results).startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize("name", RUNS)

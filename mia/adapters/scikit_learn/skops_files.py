@@ -1,8 +1,10 @@
 """Load a skops file, if all that it can do is what scikit-learn's own models do."""
 
+import importlib
 import inspect
 import io
 import json
+import sys
 import zipfile
 from collections.abc import Iterator
 from functools import partial
@@ -11,7 +13,6 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-import skops.io
 from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
 from sklearn.svm._base import BaseLibSVM
 from sklearn.tree import BaseDecisionTree
@@ -25,11 +26,22 @@ from mia.errors import InputError, first_line
 _PLAIN = (str, bytes, int, float, np.generic, type(None), type, ModuleType)
 _METHOD_NAMES = ("stack_method_", "response_method", "_response_method")
 _RESPONSES = ("auto", "decision_function", "predict", "predict_log_proba", "predict_proba")
+_TORCH_SHIM = "sklearn.externals.array_api_compat.torch"
 _ARRAY_CHECKS = {"dtype", "ensure_all_finite", "force_all_finite"}
 
 
 class UntrustedError(Exception):
     """Its message names the part of the file that could run code."""
+
+
+def _skops() -> Any:
+    """It lists scikit-learn's estimators by importing every module, one of which imports torch."""
+    hidden = sys.modules.setdefault(_TORCH_SHIM, None) is None  # type: ignore[arg-type]
+    try:
+        return importlib.import_module("skops.io")
+    finally:
+        if hidden:
+            del sys.modules[_TORCH_SHIM]
 
 
 def load_skops(file: Path, run_code: bool, max_bytes: int) -> Any:
@@ -40,10 +52,10 @@ def load_skops(file: Path, run_code: bool, max_bytes: int) -> Any:
                 f"{file} unpacks to over the limit of {max_bytes / 1e9:g} GB. Audit its saved "
                 "predictions."
             )
-        names = skops.io.get_untrusted_types(data=content)
+        names = _skops().get_untrusted_types(data=content)
         if not run_code and (unknown := _unknown(names, json.loads(archive.read("schema.json")))):
             raise UntrustedError(", ".join(unknown))
-    model = skops.io.loads(content, trusted=names)
+    model = _skops().loads(content, trusted=names)
     parts = list(_parts(model, {}))
     if not run_code:
         _check_trees_are_owned(model, parts)

@@ -27,7 +27,8 @@ class MemGuard:
     Args:
         budget: The most that the probabilities may change, as an expected L1 distance.
         hidden: The layers of the defender's classifier. Xie and Pei put 512 before the default.
-        epochs: Of that classifier's training, as are `batch_size` and `learning_rate`.
+        epochs: Of that classifier's training, as are `batch_size` and `learning_rate`. The papers
+            go as far in ten times as many steps: 400 epochs at 0.001.
 
     Example:
         >>> from mia.defenses.wrapping import protect
@@ -39,9 +40,9 @@ class MemGuard:
 
     budget: Annotated[float, Field(ge=0, le=2)] = 0.5
     hidden: Several[Count] = (256, 128, 64)
-    epochs: Count = 400
+    epochs: Count = 40
     batch_size: Count = 64
-    learning_rate: Positive = 0.001
+    learning_rate: Positive = 0.01
     hardware: Hardware = field(default=Hardware(), compare=False)
 
     name: ClassVar[str] = "memguard"

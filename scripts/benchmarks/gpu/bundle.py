@@ -21,6 +21,7 @@ from mia.data.sources.shokri import Location
 ROOT = Path(__file__).resolve().parents[3]
 FOLDER = ROOT / ".gpu"
 N_TRAIN, N_TEST, PER_ROW, MAX_BYTES = 25_000, 5_000, 200, 64 << 20
+_PACKED = [f".gpu/{name}" for name in ("wheels", "location", "cifar10.webp", "cifar10_labels.npy")]
 WITH_THEIR_NEEDS = ["pydantic", "optuna"]
 COMMON = ["numpy", "packaging", "pyyaml", "tqdm", "markupsafe", "typing_extensions", "greenlet"]
 PURE_PYTHON = [
@@ -72,7 +73,7 @@ def main() -> None:
     tracked = subprocess.check_output(["git", "ls-files", "-z"], cwd=ROOT, text=True)
     (archive := ROOT / "dist" / "mia-gpu.tar.gz").parent.mkdir(exist_ok=True)
     with tarfile.open(archive, "w:gz", compresslevel=1) as tar:
-        for name in [*filter(None, tracked.split("\0")), FOLDER.name]:
+        for name in [*filter(None, tracked.split("\0")), *_PACKED]:
             tar.add(ROOT / name, f"mia-gpu/{name}")
     size = archive.stat().st_size
     print(f"{archive}: {size / 2**20:.1f} MiB")
