@@ -1,6 +1,7 @@
 import os
 import tarfile
 import threading
+from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -22,6 +23,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if not item.get_closest_marker("slow"):
             item.add_marker(pytest.mark.quick)
+    # Workers take whole files, so the long ones go first and both workers end together.
+    slow = Counter(item.path for item in items if item.get_closest_marker("slow"))
+    first = sorted(slow, key=slow.get, reverse=True)
+    items.sort(key=lambda item: first.index(item.path) if item.path in slow else len(first))
 
 
 @pytest.fixture(autouse=True)

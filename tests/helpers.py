@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -138,6 +139,12 @@ def command(*arguments, cwd, program=(sys.executable, ROOT / "run.py"), env=None
 def mia(*arguments):
     """The `mia` command, in this process."""
     return CliRunner().invoke(app, list(map(str, arguments)))
+
+
+def run_py(*arguments):
+    """`run.py` in this process, which has already spent the seconds that importing torch takes."""
+    with mock.patch.object(sys, "argv", list(sys.argv)):
+        return mia("run", *arguments)
 
 
 def halves(features, labels, n_members=None):

@@ -3,14 +3,18 @@
 import doctest
 import importlib
 import os
+import pkgutil
 import re
+import shlex
 import sys
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, command, loans
+from helpers import ROOT, command, loans, mia, run_py
 
 from mia.report.results import Results
+
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 
 @pytest.mark.parametrize(
@@ -22,10 +26,12 @@ from mia.report.results import Results
         "defenses.md",
         "gate.md",
         "python.md",
+        "shadows.md",
         "sweeps.md",
         "tasks.md",
     ],
 )
+@pytest.mark.slow
 def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "run.py").symlink_to(ROOT / "run.py")
@@ -38,19 +44,26 @@ def test_examples(page, tmp_path, monkeypatch):
             (tmp_path / named[1]).write_text(code)
         elif language == "python":  # here, as a new process would spend most of its time on imports
             exec(code, {"__name__": "__main__"})
-        else:
+        elif re.search(r"^(?!mia |python run.py (?!-m)| )", code.strip(), re.MULTILINE):
             process = command(code, cwd=tmp_path, program=["bash", "-ec"], env=env)
             assert process.returncode == 0, process.stderr
+        else:
+            for line in code.replace("\\\n", "").splitlines():
+                words = shlex.split(line, comments=True)
+                result = mia(*words[1:]) if words[0] == "mia" else run_py(*words[2:])
+                assert result.exit_code == 0, result.output
     assert list(tmp_path.glob("outputs/**/results.json"))
 
 
-def test_the_readmes_audit(tmp_path):
+@pytest.mark.slow
+def test_the_readmes_audit(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     [code] = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    process = command(code, cwd=tmp_path, program=[sys.executable, "-c"])
-    assert process.returncode == 0, process.stderr
+    exec(code, {"__name__": "__main__"})
     assert "Leakage found" in (tmp_path / "audit" / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_the_examples_for_contributors(tmp_path):
     """In a process of its own, as they add an attack, a task and an adapter."""
     *files, program = re.findall(
@@ -63,10 +76,27 @@ def test_the_examples_for_contributors(tmp_path):
     assert Results.load(tmp_path / "outputs" / "example").summary["models_trained"] == 2
 
 
+def test_the_names_in_the_api_reference_exist():
+    names = re.findall(r"`(mia(?:\.\w+)+)", (ROOT / "docs" / "api.md").read_text())
+    assert len(names) > 25
+    assert all(callable(pkgutil.resolve_name(name)) for name in names)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (path or page.name)
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+
+
 WITH_EXAMPLES = [file for file in sorted((ROOT / "mia").rglob("*.py")) if ">>>" in file.read_text()]
 
 
 @pytest.mark.parametrize("file", WITH_EXAMPLES, ids=lambda file: str(file.relative_to(ROOT)))
+@pytest.mark.slow
 def test_docstrings(file, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     name = ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")

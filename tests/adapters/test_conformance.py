@@ -209,6 +209,7 @@ EVERY_CASE = [(labels, name) for labels, cases in CASES.items() for name in case
 
 
 @pytest.mark.parametrize(("labels", "name"), EVERY_CASE)
+@pytest.mark.slow
 def test_mia_sees_what_the_library_predicts(labels, name, tmp_path):
     y = LABELS[labels]
     model, expected = CASES[labels][name](y, tmp_path)

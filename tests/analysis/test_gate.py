@@ -57,10 +57,12 @@ def through(change):
     return {"model": function(PRIVATE), "train": lambda *data: function(clone(PRIVATE).fit(*data))}
 
 
+@pytest.mark.slow
 def test_a_function_with_all_its_digits_is_full_strength():
     assert gate_of(mia.audit(**through(np.asarray), **SIDES, **GATE, n_shadows=4))[0] == "passed"
 
 
+@pytest.mark.slow
 def test_choosing_learned_alone_never_makes_the_gate_easier():
     usual = mia.audit(PRIVATE, **SIDES, **GATE, n_shadows=4)
     chosen = mia.audit(PRIVATE, **SIDES, **GATE, n_shadows=4, attacks="learned")
@@ -112,6 +114,7 @@ def test_one_group_of_shadows_passes_only_with_room_to_spare():
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_weak_audit_passes_only_if_that_is_asked_for(changes, attacker, remedy):
     results = mia.audit(**{"model": PRIVATE} | SIDES | GATE | changes)
     decision, text = gate_of(results)
@@ -212,6 +215,7 @@ def test_a_model_that_ignores_its_inputs_passes():
     assert (outcome(results), gate_of(results)[0]) == ("none_found", "passed")
 
 
+@pytest.mark.slow
 def test_a_few_members_among_many_get_shadows_of_their_number():
     records = blobs(21 * 30, 5)
     sides = halves(records.features, records.labels, 30)
@@ -238,6 +242,7 @@ def test_the_scaled_bound_is_not_0_with_250_non_members():
 
 
 @pytest.mark.parametrize("n_calibration", [60, 250, 3000])
+@pytest.mark.slow
 def test_the_scaled_bound_holds_where_it_is_tight(n_calibration):
     # The ROC is a straight line up to 40% FPR, so every level tried could overshoot.
     rng = np.random.default_rng(0)
@@ -310,6 +315,7 @@ def test_an_epsilon_of_next_to_nothing_is_not_stated(capsys):
 
 
 @pytest.mark.parametrize("tpr", [0.02, 0.13])
+@pytest.mark.slow
 def test_the_records_that_are_asked_for_decide(tpr):
     rng, shift = np.random.default_rng(0), stats.norm.isf(0.01) + stats.norm.ppf(tpr)
 
@@ -358,6 +364,7 @@ def test_a_class_that_the_model_is_merely_surer_of_is_not_accused():
     assert audits[0]["attacks"][0]["classes"][1]["tpr"] > 0.5
 
 
+@pytest.mark.slow
 def test_many_groups_do_not_add_up_to_an_accusation():
     rng, values = np.random.default_rng(0), np.arange(2000) % 20
     outcomes = [

@@ -38,6 +38,7 @@ def test_epsilon_agrees_with_scipys_exact_intervals(true, false):
     assert bound == pytest.approx(expected, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_without_leakage_few_of_200_audits_claim_any():
     rng = np.random.default_rng(0)
     audits = [audit_answers(*rng.normal(size=(2, 300)), seed=seed, fpr=0.05) for seed in range(200)]
@@ -52,6 +53,7 @@ def test_without_leakage_few_of_200_audits_claim_any():
 
 
 @pytest.mark.parametrize("mu", [0.3, 1, 2])
+@pytest.mark.slow
 def test_on_a_gaussian_mechanism_the_bound_stays_below_the_truth(mu):
     # Balle and Wang 2018, Thm. 8.
     def excess(epsilon):
@@ -64,6 +66,7 @@ def test_on_a_gaussian_mechanism_the_bound_stays_below_the_truth(mu):
         assert truth / 10 < audit["epsilon"]["lower_bound"] < truth
 
 
+@pytest.mark.slow
 def test_the_interval_of_pooled_folds_covers_the_true_tpr():
     rng, truth = np.random.default_rng(0), stats.norm.sf(stats.norm.isf(0.05) - 1.5)
     intervals = [
@@ -116,6 +119,7 @@ class Uneven:
         ).to_numpy()
 
 
+@pytest.mark.slow
 def test_conditional_thresholds_hold_in_overlapping_groups_where_a_common_one_fails(tmp_path):
     rng = np.random.default_rng(0)
     shares = {"woman": 0.3, "young": 0.4, "rare": 0.004}

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import timm
 import torch
-from helpers import ONE_THREAD, Kernel, blobs, command, run
+from helpers import ONE_THREAD, Kernel, blobs, command, run, run_py
 from hypothesis import given
 from hypothesis import strategies as st
 from image_files import patterns, write_folder
@@ -86,6 +86,7 @@ class Brightness:
         return np.eye(len(records.classes))[records.labels] * left_half[:, None]
 
 
+@pytest.mark.slow
 def test_a_network_that_memorises_noise_is_caught_and_the_fpr_holds(tmp_path):
     rng = np.random.default_rng(0)
     noise = rng.integers(256, size=(700, 16, 16, 3), dtype=np.uint8)
@@ -203,6 +204,7 @@ def marginal_loss(task):
 
 @pytest.mark.parametrize("family", [Normal(), QuantileGrid(6)])
 @pytest.mark.parametrize("frozen", [True, False])
+@pytest.mark.slow
 def test_a_backbone_learns_the_signal(family, frozen, backbone, tmp_path):
     task, training = task_of(family), {"epochs": 10, "learning_rate": 0.003, "hidden": [32]}
     head = FeatureHead(batch_size=16, hardware=ONE_THREAD, **training)
@@ -234,6 +236,7 @@ def test_frozen_features_are_computed_once_for_all_attacks_and_trials(
     assert results.summary["tuned"]["gaussian regressor"]["type"] == "FeatureHead"
 
 
+@pytest.mark.slow
 def test_the_search_prunes_poor_trials_and_improves_a_poor_recipe(backbone, tmp_path, monkeypatch):
     lengths, finish = [], FineTuning.run
     monkeypatch.setattr(FineTuning, "run", lambda t, f: finish(t, f) or lengths.append(t.epoch))
@@ -296,6 +299,7 @@ def loopback(monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
 
 
+@pytest.mark.slow
 def test_two_processes_train_the_model_that_one_does(backbone, loopback):
     """Without batch norm, the mean of two half batches' gradients is the whole batch's."""
     task = task_of(QuantileGrid(4), n=41 + 64)
@@ -311,12 +315,14 @@ def test_two_processes_train_the_model_that_one_does(backbone, loopback):
     np.testing.assert_allclose(together.predict(task.validation), expected, atol=2e-3)
 
 
+@pytest.mark.slow
 def test_an_error_in_the_processes_arrives_as_it_is(loopback):
     recipe = Cnn32(pools=1, learning_rate=1e6, batch_size=8, hardware=TWO_PROCESSES)
     with pytest.raises(MiaError, match=r"^Training diverged in epoch \d+\. Lower"):
         recipe.fit(images(), 0)
 
 
+@pytest.mark.slow
 def test_ddp_in_joblibs_workers_gives_each_record_one_score(tmp_path, loopback):
     write_folder(tmp_path / "images", *patterns(211))
     process = command(
@@ -334,14 +340,15 @@ def test_ddp_in_joblibs_workers_gives_each_record_one_score(tmp_path, loopback):
     assert results["target"]["test_accuracy"] > 0.9
 
 
-def test_the_headline_command_on_real_photos(imagenette, tmp_path):
-    process = command(
+@pytest.mark.slow
+def test_the_headline_command_on_real_photos(imagenette, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    process = run_py(
         *("attack=quantile", "dataset=imagenet", f"data_dir={imagenette.parent}"),
         *("experiment=small", "split.subset=400", "target.epochs=4", "target.image_size=32"),
         *("regressor.image_size=64", "fpr=0.1", "hydra.run.dir=out"),
-        cwd=tmp_path,
     )
-    assert process.returncode == 0, process.stderr
+    assert process.exit_code == 0, process.output
     results = json.loads((tmp_path / "out" / "results.json").read_text())
     assert results["config"]["attack"]["regressor"]["name"].startswith("convnext_tiny")
     assert results["records"] == {"member": 200, "nonmember": 40, "calibration": 40, "public": 120}
@@ -350,6 +357,7 @@ def test_the_headline_command_on_real_photos(imagenette, tmp_path):
 
 
 @pytest.mark.parametrize("source", ["arrays", "grey", "files"])
+@pytest.mark.slow
 def test_surrogate_and_learned_on_images(tmp_path, backbone, source):
     pixels, labels = patterns(240)
     labels = np.random.default_rng(0).permutation(labels)  # nothing to learn but by heart

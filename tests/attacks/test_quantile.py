@@ -74,6 +74,7 @@ def assess(attack, noise, n_public=20_000):
 
 @REGRESSORS
 @pytest.mark.parametrize("shift", [False, True])
+@pytest.mark.slow
 def test_the_pinball_minimiser_has_the_nominal_fpr(regressor, shift):
     """Theorem 1, with skewed noise that a Gaussian fit would get wrong."""
     chance, regret, records = assess(Quantile(regressor=regressor, shift=shift), stats.gumbel_r())
@@ -159,6 +160,7 @@ def test_a_grid_of_normal_quantiles_is_that_normal_at_every_level():
 
 
 @pytest.mark.parametrize("regressor", [QUICK_TREES, MlpRegressor(epochs=3)], ids=["trees", "mlp"])
+@pytest.mark.slow
 def test_search_is_repeatable_and_cached(regressor, tmp_path):
     attacks = [Gaussian(regressor=regressor, search_trials=4)]
     first, cached, elsewhere = (run(tmp_path / name, attacks=attacks) for name in "aab")

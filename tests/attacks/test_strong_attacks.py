@@ -27,6 +27,7 @@ from mia.defenses.rounding import Round
 from mia.defenses.top_k import TopK
 from mia.models.boosting import CatBoost
 from mia.models.forest import RandomForest
+from mia.tasks.classification import Classification
 
 OURS = Surrogate(hardware=ONE_THREAD), Learned(hardware=ONE_THREAD)
 FOREST = RandomForest(n_trees=30, hardware=ONE_THREAD)
@@ -93,7 +94,7 @@ def test_views_vote_and_ties_lose(ratios):
 def test_the_taylor_confidence_by_hand(offset):
     # g(1.6 - 0.6) = 8/3, g(-1) = 1/3 and g(-0.6) = 0.544.
     value = Rmia(confidence="taylor")._confidence(
-        np.array([[-1, 1.6, -0.6]]) + offset, np.array([1])
+        Classification(), np.array([[-1, 1.6, -0.6]]) + offset, np.array([1])
     )
     assert value == pytest.approx(8 / 3 / 3.544)
 
@@ -122,6 +123,7 @@ def test_the_offline_constant_is_tuned_on_a_shadow_where_there_are_two_pairs(
 
 
 @pytest.mark.parametrize("n_classes", [2, 6])
+@pytest.mark.slow
 def test_ours_beat_the_published_attacks_on_boosted_trees(tmp_path, n_classes):
     target = CatBoost(iterations=80, learning_rate=0.3, hardware=ONE_THREAD)
     attacks = [Marginal(), Lira(n_shadows=4), *OURS]
@@ -132,6 +134,7 @@ def test_ours_beat_the_published_attacks_on_boosted_trees(tmp_path, n_classes):
     assert with_shadows > lira
 
 
+@pytest.mark.slow
 def test_a_fit_on_public_records_scores_each_candidate_alone(tmp_path):
     spy = Spy()
     run(tmp_path, blobs(n_classes=2), attacks=[spy])
@@ -159,6 +162,7 @@ def test_a_shadow_that_plays_the_target_never_meets_its_partner(monkeypatch):
 
 
 @pytest.mark.parametrize("n_shadows", [2, 3, 5])
+@pytest.mark.slow
 def test_learned_takes_any_count_and_mismatched_shadows_do_not_spoil_it(tmp_path, n_shadows):
     attacks = [OURS[0], Learned(n_shadows=n_shadows)]
     alone, helped = aucs(
@@ -174,6 +178,7 @@ def test_learned_with_groups_of_three(tmp_path):
 
 
 @pytest.mark.parametrize("defense", [TopK(k=1), Round(decimals=1), LabelOnly()])
+@pytest.mark.slow
 def test_zeros_and_ties(tmp_path, defense):
     attacks = [*OURS, Rmia(), Base(), Contrast()]
     assert min(aucs(run(tmp_path, blobs(n_classes=5), defense=defense, attacks=attacks))) > 0.65
@@ -203,6 +208,7 @@ def test_a_constant_model_or_table_shows_nothing(tmp_path, n_classes, scale):
         assert auc == pytest.approx(0.5, abs=0.13)
 
 
+@pytest.mark.slow
 def test_shards_keep_each_score_with_its_record(tmp_path, monkeypatch):
     monkeypatch.setattr(surrogate, "_CELLS_PER_SHARD", 30_000)
     results = run(tmp_path, blobs(1200, 5), attacks=OURS)
@@ -210,6 +216,7 @@ def test_shards_keep_each_score_with_its_record(tmp_path, monkeypatch):
     assert min(aucs(results)) > 0.85
 
 
+@pytest.mark.slow
 def test_a_repeated_run_reuses_the_evidence_and_another_target_does_not(tmp_path):
     def entries():
         return len(list(tmp_path.glob("v1/arrays/*/")))
@@ -247,6 +254,7 @@ def simulate(cache, n_splits, n_classes, **overrides):
     return np.array(list(map(aucs, runs))), *rates
 
 
+@pytest.mark.slow
 def test_the_calibrated_fpr_holds_against_a_leaky_target(tmp_path):
     _, tpr, fpr = simulate(tmp_path, 50, 5)
     assert (np.abs(fpr.mean(axis=0) - 0.1) < 3 * stats.sem(fpr)).all()
@@ -254,6 +262,7 @@ def test_the_calibrated_fpr_holds_against_a_leaky_target(tmp_path):
 
 
 @pytest.mark.parametrize(("n_classes", "n_splits"), [(2, 15), (5, 40)])
+@pytest.mark.slow
 def test_nothing_is_found_in_a_target_that_never_saw_the_members(tmp_path, n_classes, n_splits):
     auc, tpr, _ = simulate(
         tmp_path, n_splits, n_classes, target=TrainedElsewhere(), shadow=Kernel()

@@ -55,6 +55,7 @@ def test_the_likelihoods_gradient_matches_differences():
     np.testing.assert_allclose(loss(logs)[1], differences, atol=0.02)
 
 
+@pytest.mark.slow
 def test_the_kernel_learns_which_columns_matter_and_blocks_lose_little(monkeypatch):
     table, values = wavy(1600)
     known = np.ones(1600, bool)
@@ -87,6 +88,7 @@ def test_the_combiners_gradient_matches_differences(mixed):
     np.testing.assert_allclose(gradient, differences, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_contrast_recovers_a_likelihood_ratio_without_knowing_any_member():
     # Members are N(1.5, 1) in the second column: the log ratio is 1.5 x - 1.125.
     rng = np.random.default_rng(0)
@@ -98,6 +100,7 @@ def test_the_contrast_recovers_a_likelihood_ratio_without_knowing_any_member():
     np.testing.assert_allclose(estimate, 1.5 * grid - 1.125, atol=0.3)
 
 
+@pytest.mark.slow
 def test_few_negatives_among_very_many_positives_all_count():
     rng = np.random.default_rng(0)
     is_positive = np.arange(2_000_000) >= 100

@@ -81,6 +81,7 @@ def encoding(table, labels, members):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_a_model_gets_a_files_text_as_its_owner_read_it(reading):
     rng = np.random.default_rng(0)
     spelled = np.array([["Oslo", "NA", "?"], ["Bern", "Rome", "Riga"]])
@@ -132,6 +133,7 @@ def test_whole_numbers_stay_whole_and_named_columns_find_their_places():
 
 @pytest.mark.parametrize("header", ["p{}", "proba{}", "P(class{})", "p{:02}", "{}_score"])
 @pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.slow
 def test_numbered_columns_are_matched_by_their_numbers(header, first):
     records = blobs(600, 12, 12)
     answers = special.softmax(records.features, axis=1)
@@ -233,6 +235,7 @@ def test_a_model_that_does_not_fit_its_members_is_untrusted(model, sides, option
     assert (outcome(results), results.summary["gate"]["outcome"]) == ("untrusted", "undecided")
 
 
+@pytest.mark.slow
 def test_honestly_weak_models_are_trusted():
     rng = np.random.default_rng(0)
     features = rng.normal(size=(3000, 2))

@@ -43,6 +43,7 @@ def forest(n_trees=20):
 FOREST = forest().fit(*SIDES["members"])
 
 
+@pytest.mark.slow
 def test_a_forest_leaks_and_is_left_as_it_was(tmp_path):
     before = pickle.dumps(FOREST)
     results = mia.audit(FOREST, **SIDES, max_tpr=0.05, fpr=[0.02])
@@ -95,6 +96,7 @@ def test_an_attack_never_knows_the_non_members_that_it_is_judged_on():
         "correctness",
     ],
 )
+@pytest.mark.slow
 def test_attacks_by_name(name):
     results = mia.audit(FOREST, **SIDES, attacks=[name.upper()], n_shadows=4)
     assert results.summary["attacks"][0]["auc"] > 0.75
@@ -115,6 +117,7 @@ def pipeline():
 
 
 @pytest.mark.parametrize("library", ["pipeline", "catboost", "lightgbm", "xgboost"])
+@pytest.mark.slow
 def test_frames_with_text_and_gaps_get_shadows(library, tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     features, labels = frames()
@@ -244,6 +247,7 @@ def test_free_text_and_sparse_matrices():
 
 
 @pytest.mark.parametrize(("n_members", "n_others"), [(3000, 200), (60, 3000)])
+@pytest.mark.slow
 def test_very_unequal_groups(n_members, n_others):
     records = blobs(n_members + n_others, 5)
     members, others = (
@@ -261,6 +265,7 @@ def test_very_unequal_groups(n_members, n_others):
     assert outcome(innocent) == "none_found"
 
 
+@pytest.mark.slow
 def test_the_time_budget_limits_shadows_and_records():
     records = blobs(6000, 5)
     sides = halves(records.features, records.labels)

@@ -92,11 +92,13 @@ def text(frame=SAVED, **options):
     ],
     ids=lambda content: str(len(content)),
 )
+@pytest.mark.slow
 def test_text_as_people_save_it(content):
     Path("other.csv").write_text(content, newline="")
     assert_as_clean("other.csv", *PREDICTIONS)
 
 
+@pytest.mark.slow
 def test_parquet_workbooks_arrays_and_logits():
     SAVED.assign(in_train=SAVED["in_train"] == 1).to_parquet("a.parquet")
     assert_as_clean(
@@ -136,6 +138,7 @@ def test_one_column_is_the_class_that_it_names():
 
 
 @pytest.mark.parametrize("kind", ["onnx", "named.onnx", "skops", "pkl"])
+@pytest.mark.slow
 def test_model_files_give_what_their_saved_predictions_give(kind):
     file, options = Path(f"model.{kind}"), []
     if kind == "skops":
@@ -278,6 +281,7 @@ def test_a_row_number_among_the_features_is_named_and_an_id_is_no_feature():
     assert mia("audit", "numbered.csv", *PREDICTIONS, *options).exit_code == 0
 
 
+@pytest.mark.slow
 def test_the_installed_command_fails_the_gate_and_imports_no_torch():
     program = [sys.executable, "-X", "importtime", Path(sys.executable).with_name("mia")]
     options = ["--drop", "*", "--fpr", "0.1", "--max-tpr", "0.15"]

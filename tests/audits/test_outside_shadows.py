@@ -60,6 +60,7 @@ def test_a_notebook_gets_liras_scores_from_the_exported_arrays(tmp_path):
     assert not (tmp_path / "shadows.npz").exists()
 
 
+@pytest.mark.slow
 def test_an_audits_export_gives_the_same_scores_without_a_refit(tmp_path):
     model = ExtraTreesClassifier(10, min_samples_leaf=2, random_state=0).fit(X[:300], Y[:300])
     options = halves(X, Y) | {"attacks": ["lira", "rmia", "base", "learned"], "n_shadows": 4}
@@ -71,6 +72,7 @@ def test_an_audits_export_gives_the_same_scores_without_a_refit(tmp_path):
     assert_typed(again)
 
 
+@pytest.mark.slow
 def test_outside_shadows_find_more_but_pass_no_gate():
     outputs, seen = pool()
     results = audit((special.softmax(outputs, axis=2), seen.astype(int)))

@@ -56,6 +56,7 @@ def test_people_against_pandas(names, seed):
 
 
 @pytest.mark.parametrize("rows", [5, 20])
+@pytest.mark.slow
 def test_a_model_that_saw_none_of_them_is_not_accused(rows):
     outcomes, unnamed = [], []
     for seed in range(2, 32):

@@ -72,6 +72,7 @@ def as_r_does(table, file, separator):
         ("npy", lambda table, file: np.save(file, table.to_records(index=False)), NAMED),
     ],
 )
+@pytest.mark.slow
 def test_a_file_for_each_side(suffix, write, options):
     write(SAVED[MEMBER], f"in.{suffix}")
     write(SAVED[~MEMBER], f"other.{suffix}")

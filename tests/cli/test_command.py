@@ -25,6 +25,7 @@ def imported(process):
     return {line.rpartition("|")[2].strip() for line in lines}
 
 
+@pytest.mark.slow
 def test_the_default_experiment_and_its_repeat(tmp_path):
     first, repeat = (command(cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"}) for _ in range(2))
     assert (first.returncode, repeat.returncode) == (0, 0), first.stderr[-2000:]
@@ -58,6 +59,7 @@ def test_the_default_experiment_and_its_repeat(tmp_path):
     assert "torch" not in imported(repeat)
 
 
+@pytest.mark.slow
 def test_a_sweep_on_a_users_table_shares_its_models(tmp_path):
     loans(400).assign(id=range(400)).to_csv(tmp_path / "loans.csv", index=False, sep=";")
     process = command(
@@ -81,6 +83,7 @@ def test_a_sweep_on_a_users_table_shares_its_models(tmp_path):
     ],
     ids=["mlp terminated", "mlp interrupted", "catboost interrupted"],
 )
+@pytest.mark.slow
 def test_a_stopped_run_does_not_pass_for_a_finished_one(tmp_path, recipe, stop):
     # Reporting every step shows when training is under way.
     script = (
@@ -101,6 +104,7 @@ def test_a_stopped_run_does_not_pass_for_a_finished_one(tmp_path, recipe, stop):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.slow
 def test_installed_outside_the_checkout(tmp_path, source):
     project, environment, elsewhere = (tmp_path / name for name in ("project", "env", "elsewhere"))
     elsewhere.mkdir()
@@ -131,7 +135,7 @@ def test_installed_outside_the_checkout(tmp_path, source):
     shutil.rmtree(project)
 
     mia = [environment / "bin" / "mia"]
-    process = command("run", cwd=elsewhere, program=mia)
+    process = command("run", "target=random_forest", "target.n_trees=5", cwd=elsewhere, program=mia)
     assert process.returncode == 0, process.stderr
     [folder] = elsewhere.glob("outputs/*/*")
     assert results_in(folder)["attacks"][0]["name"] == "surrogate"

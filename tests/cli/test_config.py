@@ -35,6 +35,7 @@ def assert_has_its_defaults(part):
 
 
 @pytest.mark.parametrize("name", options("target"))
+@pytest.mark.slow
 def test_every_target_serves_as_a_shadow_and_has_the_defaults_of_its_class(name):
     experiment, _ = build(f"target={name}", f"shadow={name}", "trainer=cpu")
     # A number in the name, as in resnet18 or wrn28_2, is the one setting that differs.
@@ -176,6 +177,7 @@ def test_a_users_class_works_through_target():
         ("dataset=acs dataset.year=2020", "2018"),
     ],
 )
+@pytest.mark.slow
 def test_bad_config_fails_in_one_line_before_training(
     overrides, message, tmp_path, monkeypatch, capsys
 ):

@@ -87,11 +87,13 @@ def test_a_setting_goes_only_to_the_options_that_have_it():
     ]
 
 
+@pytest.mark.slow
 def test_experiments_with_grids_of_their_own_are_not_swept(tmp_path):
     process = command("-m", "experiment=small,tables_small", cwd=tmp_path)
     assert (process.returncode, "one at a time" in process.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_the_command_line_narrows_an_experiment():
     found, _ = jobs("experiment=memguard_curves", "seed=7", "denoise=none", "++defense.budget=1")
     assert len(found) == 3 * 3
@@ -119,6 +121,7 @@ def test_a_sweep_without_end_or_jobs_is_refused(typed):
         ("denoising_times", 3 * 5, 3),
     ],
 )
+@pytest.mark.slow
 def test_the_papers_experiments_have_their_jobs(name, full, small):
     for experiment, count in [(name, full), (f"{name}_small", small)]:
         found, ends = jobs(f"experiment={experiment}")
@@ -128,6 +131,7 @@ def test_the_papers_experiments_have_their_jobs(name, full, small):
 
 
 @two_cores
+@pytest.mark.slow
 def test_parallel_jobs_train_each_model_once_and_score_as_serial_ones(tmp_path):
     grid = ["attack=marginal,lira", "attack.n_shadows=4,12"]
     for name in ("first", "again"):
@@ -143,6 +147,7 @@ def test_parallel_jobs_train_each_model_once_and_score_as_serial_ones(tmp_path):
 
 
 @two_cores
+@pytest.mark.slow
 def test_a_job_that_fails_or_is_killed_loses_no_other(tmp_path):
     many = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=512"]
     process = sweep(tmp_path, *PROBE, "attack.queries=1,3,2,4,5", *many)
@@ -155,6 +160,7 @@ def test_a_job_that_fails_or_is_killed_loses_no_other(tmp_path):
     assert threads == usable_cores() // min(usable_cores(), 5)
 
 
+@pytest.mark.slow
 def test_a_bad_config_is_named_before_any_training(tmp_path):
     process = sweep(tmp_path, "attack=lira", "attack.n_shadows=2,1")
     assert (process.returncode, trained(tmp_path / "sweep")) == (2, {0: 3})
@@ -166,6 +172,7 @@ def test_a_bad_config_is_named_before_any_training(tmp_path):
 
 
 @two_cores
+@pytest.mark.slow
 def test_submitits_workers_share_one_pool(tmp_path):
     pool = ["attack=lira", "attack.n_shadows=24", "target.iterations=40", "worker=0,1"]
     process = sweep(tmp_path, *pool, "hydra/launcher=submitit_local")
@@ -255,6 +262,7 @@ def test_slurms_grant_limits_the_threads(monkeypatch):
     assert (Hardware().cores, Hardware(threads=3).cores) == (1, 3)
 
 
+@pytest.mark.slow
 def test_with_a_search_seed_all_seeds_share_its_searches(tmp_path):
     regressor = CatBoostRegressor(iterations=5, hardware=ONE_THREAD)
     fields = {

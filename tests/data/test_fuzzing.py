@@ -155,6 +155,7 @@ READERS = {suffix: table(suffix) for suffix in (".csv", ".csv.gz", ".parquet", "
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", READERS)
+@pytest.mark.slow
 def test_damaged_bytes(tmp_path, name):
     file, read = READERS[name](tmp_path)
     whole = file.read_bytes()
@@ -170,6 +171,7 @@ def test_damaged_bytes(tmp_path, name):
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
 def test_odd_cells_in_saved_predictions(tmp_path):
     rows = [["m", "y", "p_0", "p_1", "x"]] + [[n % 2, n // 4, 0.25, 0.75, n] for n in range(8)]
 

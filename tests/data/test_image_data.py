@@ -197,6 +197,7 @@ def test_cifar_reads_as_torchvision_does(dataset, protocol, tmp_path, monkeypatc
     assert dataset(path=archive).load(None).fingerprint == records.fingerprint
 
 
+@pytest.mark.slow
 def test_the_real_cifar100_has_its_published_channel_means(real_data, tmp_path):
     records = Cifar100(path=cifar100_from_sheets(real_data / "cifar100", tmp_path)).load(None)
     means = records.features[: records.n_train].reshape(-1, 3).T.copy().mean(axis=1) / 255

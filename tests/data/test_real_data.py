@@ -16,9 +16,15 @@ from mia.models.boosting import CatBoost
 from mia.models.mlp import Mlp
 
 
+@pytest.mark.slow
 def test_lira_on_location(real_data, tmp_path):
     summary = run(
-        tmp_path, dataset=Location(), data_dir=real_data, target=Mlp(), attacks=[Lira()], fpr=0.01
+        tmp_path,
+        dataset=Location(),
+        data_dir=real_data,
+        target=Mlp(),
+        attacks=[Lira(n_shadows=4)],
+        fpr=0.01,
     ).summary
     assert summary["target"]["train_accuracy"] > 0.99
     assert 0.5 < summary["target"]["test_accuracy"] < 0.7
@@ -46,6 +52,7 @@ def test_prepared_tables(real_data, tmp_path, source, file, shape, positive):
     assert records.labels.mean() == pytest.approx(positive, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_regression_attacks_beat_the_marginal_one_on_a_real_table(real_data, tmp_path):
     dataset = OpenML(path=real_data / "openml" / "361064_kdd_ipums_la_97-small.csv.gz")
     attacks = [Marginal(), Quantile(), Gaussian()]

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from helpers import EVERY_ATTACK, ONE_THREAD, Kernel, blobs, command, run
+from helpers import EVERY_ATTACK, ONE_THREAD, Kernel, blobs, run, run_py
 from scipy import special
 
 from mia.attacks.base import DecidedScores
@@ -72,6 +72,7 @@ def test_the_metric_attacks_give_song_and_mittals_accuracies(field, published, r
 
 
 @pytest.mark.parametrize("defense", [QUICK, TopK(k=2), Round(decimals=1), LabelOnly()], ids=repr)
+@pytest.mark.slow
 def test_every_attack_runs_against_every_defense(defense, tmp_path):
     attacks = [Correctness(), *EVERY_ATTACK, Entropy(), TREES, NETWORK]
     summary = run(tmp_path, defense=defense, attacks=attacks).summary
@@ -170,6 +171,7 @@ def test_a_shadows_defense_does_not_depend_on_their_number(tmp_path):
     np.testing.assert_array_equal(few.scores["score"], many.scores["score"])
 
 
+@pytest.mark.slow
 def test_memguard_fools_the_papers_attacker_but_not_an_informed_one(tmp_path):
     network = dataclasses.replace(NETWORK, epochs=300)
     undefended = first(run(tmp_path, attacks=[network], **LEAKY))
@@ -195,6 +197,7 @@ def test_without_labels_no_candidates_label_enters_its_score(tmp_path):
 @pytest.mark.parametrize(
     "change", [{"pgd_radius": 0.02}, {"non_local": True}, {"network": "resnet18", "epochs": 1}]
 )
+@pytest.mark.slow
 def test_the_papers_failed_attempts_train_and_differ(change, tmp_path):
     plain = dataclasses.replace(NETWORK, epochs=30, shadows="public", n_shadows=1)
     results = run(tmp_path, attacks=[plain, dataclasses.replace(plain, **change)], **LEAKY)
@@ -240,14 +243,15 @@ def test_a_denoiser_that_only_harms_is_reported(tmp_path):
     assert first(fixed)["n_shadows"] == 0
 
 
-def test_a_defended_and_denoised_run_from_the_command(tmp_path):
-    process = command(
+@pytest.mark.slow
+def test_a_defended_and_denoised_run_from_the_command(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    process = run_py(
         *("defense=memguard", "defense.budget=0.5", "defense.epochs=5", "target.epochs=5"),
         *("denoise=nlm", "denoise.t=3", "denoise.f=1", "attack=classifier", "attack.n_shadows=2"),
         "hydra.run.dir=out",
-        cwd=tmp_path,
     )
-    assert process.returncode == 0, process.stderr
+    assert process.exit_code == 0, process.output
     assert "Defense: memguard, mean L1 distortion" in process.stdout
     results = json.loads((tmp_path / "out" / "results.json").read_text())
     assert results["records"]["defender"] == 360

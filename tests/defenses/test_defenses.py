@@ -53,6 +53,7 @@ def answers(logits, budget, queries=None, secret=b"s"):
 
 @settings(max_examples=25)
 @given(SEEDS, st.sampled_from([0, 0.01, 1, 5, 50, 2000]), st.booleans(), st.sampled_from([2, 6]))
+@pytest.mark.slow
 def test_memguard_keeps_the_label_and_gives_a_distribution(seed, sharpness, tied, n_classes):
     logits = logits_like(30, sharpness, seed, n_classes)
     logits = logits.round() if tied else logits
@@ -64,6 +65,7 @@ def test_memguard_keeps_the_label_and_gives_a_distribution(seed, sharpness, tied
 
 @settings(max_examples=12)
 @given(SEEDS, st.floats(0, 0.6))
+@pytest.mark.slow
 def test_memguard_keeps_its_budget_for_each_query_on_average_over_coins(seed, budget):
     n_coins, [z] = 4000, logits_like(1, 4, seed)
     noise = classifier().predict(Records(-np.sort(-z)[None], np.zeros(1), np.zeros(1), ()))
@@ -90,6 +92,7 @@ def test_memguard_takes_its_own_classifier_to_a_coin_toss():
     np.testing.assert_array_equal(answers(logits, 0), special.softmax(logits, axis=1))
 
 
+@pytest.mark.slow
 def test_batched_memguard_agrees_with_one_record_at_a_time():
     ranked = -np.sort(-np.concatenate([logits_like(6, sharpness, 7) for sharpness in (0.5, 2, 4)]))
     ours = classifier().predict(Records(ranked, np.zeros(18), np.zeros(18), ()))
@@ -115,6 +118,7 @@ def guarded_network():
 
 @settings(max_examples=20)
 @given(st.lists(st.integers(0, 299), min_size=1, max_size=250))
+@pytest.mark.slow
 def test_a_repeated_query_gets_the_same_answer_in_any_batch(guarded_network, rows):
     guarded, queries, first, plain = guarded_network
     assert 0.2 < np.mean(np.abs(first - plain).sum(axis=1) > 1e-3) < 0.95  # both sides of the coin

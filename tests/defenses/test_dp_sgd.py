@@ -66,6 +66,7 @@ def test_a_step_clips_each_record_and_adds_the_noise_once(monkeypatch):
     assert (noisy - expected).std() == pytest.approx(multiplier * 0.5 / 9, rel=0.04)
 
 
+@pytest.mark.slow
 def test_dp_sgd_stops_a_leak_and_shows_its_cost(tmp_path):
     settings = {
         "records": blobs(600, width=60),
@@ -106,6 +107,7 @@ def test_scaling_and_whitening_learn_nothing_from_the_members():
 @pytest.mark.parametrize(
     "recipe", [WideResNet(width=1, learning_rate=0.2), HistologyCnn(learning_rate=0.3)], ids=type
 )
+@pytest.mark.slow
 def test_image_networks_learn_privately_and_load_again(recipe, tmp_path):
     records = Records.from_labels(*patterns(120))
     recipe = dataclasses.replace(recipe, epochs=4, batch_size=30, hardware=ONE_THREAD)

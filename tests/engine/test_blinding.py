@@ -118,6 +118,7 @@ def test_persons_numbers_do_not_follow_the_roles():
     assert abs(np.corrcoef(records.person, is_member)[0, 1]) < 0.3
 
 
+@pytest.mark.slow
 def test_only_queries_on_new_inputs_are_counted(tmp_path):
     attacks = [Nudging(np.copy), Nudging(lambda features: features + 1), Surrogate()]
     summary = run(tmp_path, attacks=attacks).summary

@@ -7,6 +7,7 @@ from scipy import stats
 
 from mia.data.split import RandomSplit
 
+pytestmark = pytest.mark.slow
 LEVELS = [0.02, 0.1]
 
 

@@ -38,6 +38,7 @@ def entries(cache):
 
 
 @TARGETS
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_scores_and_a_repeat_computes_nothing(tmp_path, target):
     first = run(tmp_path / "a", target=target, attacks=EVERY_ATTACK)
     written = entries(tmp_path / "a")
@@ -50,6 +51,7 @@ def test_the_same_seed_gives_the_same_scores_and_a_repeat_computes_nothing(tmp_p
 
 
 @TARGETS
+@pytest.mark.slow
 def test_more_shadows_train_only_the_new_ones_and_change_none(tmp_path, target):
     steps = [run(tmp_path / "a", target=target, attacks=[Lira(n_shadows=n)]) for n in (4, 8, 9, 11)]
     assert list(map(trained, steps)) == [5, 4, 1, 2]
@@ -87,6 +89,7 @@ def edited(feature=0.0, label=0):
     ],
     ids=lambda change: next(iter(change)),
 )
+@pytest.mark.slow
 def test_a_warm_cache_never_changes_a_result(tmp_path, change):
     usual = {"target": TREES, "attacks": EVERY_ATTACK}
     run(tmp_path / "warm", **usual)
@@ -212,6 +215,7 @@ def compute_shared_entries(root, keys, barrier):
         assert (entry.folder / "value").read_text() == "42"
 
 
+@pytest.mark.slow
 def test_processes_that_share_a_cache_compute_once(tmp_path):
     context, keys = multiprocessing.get_context("spawn"), [{"n": 1}, {"n": 2}]
     barrier = context.Barrier(3)

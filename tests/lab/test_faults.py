@@ -35,12 +35,14 @@ can_mount = pytest.mark.skipif(
 @pytest.mark.parametrize(
     ("case", "phase"), [("images", "training"), ("mlp", "querying"), ("trees", "writing")]
 )
+@pytest.mark.slow
 def test_a_killed_run_goes_on_to_the_same_scores(tmp_path, case, phase):
     whole, points = kills.undisturbed(case, tmp_path / "whole")
     point = random.Random(0).randint(1, points[phase])
     assert kills.kill_and_rerun(case, tmp_path / "killed", phase, point, whole) > 0
 
 
+@pytest.mark.slow
 def test_eight_processes_on_a_cold_cache_train_each_model_once(tmp_path):
     folders = [tmp_path / str(number) for number in range(8)]
     processes = [
@@ -69,6 +71,7 @@ def on_small_disk(folder, script):
     ("job", "size"),
     [(TREES, "500k"), (["attack=marginal", "target.epochs=1"], "100k"), (IMAGES, "200k")],
 )
+@pytest.mark.slow
 def test_a_full_disk_is_named_and_costs_no_finished_model(tmp_path, job, size):
     write_folder(tmp_path / "images", *patterns(200))
     job = f"run {' '.join(job)} cache_dir=disk hydra.run.dir=out"
@@ -87,6 +90,7 @@ def test_a_full_disk_is_named_and_costs_no_finished_model(tmp_path, job, size):
 
 
 @can_mount
+@pytest.mark.slow
 def test_read_only_folders(tmp_path):
     job = f"run {' '.join(TREES)} cache_dir=disk"
     process = on_small_disk(
@@ -101,6 +105,7 @@ def test_read_only_folders(tmp_path):
     assert "disk/out" in results
 
 
+@pytest.mark.slow
 def test_without_wandbs_server_the_run_is_kept_for_later(tmp_path):
     with socket.socket() as deaf:  # ours, and not listening
         deaf.bind(("127.0.0.1", 0))
@@ -115,6 +120,7 @@ def test_without_wandbs_server_the_run_is_kept_for_later(tmp_path):
     assert f"wandb sync {folder}" in process.stderr
 
 
+@pytest.mark.slow
 def test_a_diverging_target_gives_no_table_and_no_cached_model(tmp_path):
     process = command("target=mlp_sgd", "target.learning_rate=1e9", "cache_dir=cache", cwd=tmp_path)
     assert (process.returncode, process.stdout) == (3, "")
@@ -123,6 +129,7 @@ def test_a_diverging_target_gives_no_table_and_no_cached_model(tmp_path):
 
 
 @pytest.mark.skipif(usable_cores() < 2, reason="parallel jobs need two cores")
+@pytest.mark.slow
 def test_ctrl_c_stops_every_worker_of_a_sweep_and_keeps_what_is_done(tmp_path):
     script = (
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"

@@ -68,6 +68,7 @@ def test_architectures_have_their_published_sizes():
     ],
     ids=lambda recipe: type(recipe).__name__,
 )
+@pytest.mark.slow
 def test_each_network_learns_and_answers_alike_from_the_cache(recipe, tmp_path):
     recipe = dataclasses.replace(recipe, batch_size=16, hardware=ONE_THREAD)
     fresh, model = images(60, seed=1), recipe.fit(images(), seed=0)
@@ -158,6 +159,7 @@ def test_the_published_schedules():
 
 @pytest.mark.parametrize("damaged", [False, True])
 @pytest.mark.parametrize("name", ["fast", "paper", "adamw"])
+@pytest.mark.slow
 def test_an_interrupted_training_resumes_to_the_same_model(name, damaged, tmp_path, monkeypatch):
     recipe, epochs = dataclasses.replace(SMALL_NET, recipe=name), []
     undisturbed = Lab(tmp_path / "a").fit("target", recipe, images(), 0)
@@ -190,6 +192,7 @@ def test_divergence_is_an_error():
         Cnn32(pools=1, learning_rate=1e6, epochs=5, batch_size=8, hardware=EXACT).fit(images(), 0)
 
 
+@pytest.mark.slow
 def test_all_shadows_share_one_compiled_graph():
     graphs = []
 
@@ -207,6 +210,7 @@ def test_all_shadows_share_one_compiled_graph():
 
 @pytest.mark.parametrize("saved_as", ["state_dict", "safetensors", "lightning"])
 @pytest.mark.parametrize("kind", [partial(ResNet, stem="imagenet"), Torchvision])
+@pytest.mark.slow
 def test_a_users_weights_answer_as_in_torchvision(kind, saved_as, tmp_path):
     theirs, file = torchvision.models.resnet18(num_classes=3).eval(), tmp_path / "model.pt"
     if saved_as == "safetensors":
@@ -246,6 +250,7 @@ def test_weights_that_do_not_fit_or_would_run_code_are_refused(tmp_path):
         Timm(name="resnet_18").fit(images(), 0)
 
 
+@pytest.mark.slow
 def test_timms_own_weights_answer_as_in_timm(imagenette):
     records = ImageFolder(path=imagenette / "val").load(None).take(slice(0, 500, 20))
     model = Timm(weights="timm", hardware=EXACT).fit(records, 0)
@@ -259,6 +264,7 @@ def test_timms_own_weights_answer_as_in_timm(imagenette):
     assert np.mean(logits.argmax(axis=1) == records.labels) > 0.9
 
 
+@pytest.mark.slow
 def test_torchvisions_own_weights_answer_as_in_torchvision(imagenette, tmp_path, monkeypatch):
     weights = torchvision.models.ResNet18_Weights.IMAGENET1K_V1
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))

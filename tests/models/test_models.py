@@ -42,6 +42,7 @@ def table(tmp_path):
 
 
 @LEARNERS
+@pytest.mark.slow
 class TestLearners:
     def test_learn_from_text_and_gaps_and_survive_saving(self, learner, table, tmp_path):
         model, unseen = learner.fit(table.take(slice(400)), 0), table.take(slice(400, None))
@@ -96,6 +97,7 @@ def test_the_stored_forest_votes_as_scikit_learn_does(table):
     np.testing.assert_allclose(np.exp(model.logits(table)), 10 * theirs.predict_proba(inputs) + 0.5)
 
 
+@pytest.mark.slow
 def test_catboost_does_not_depend_on_the_number_of_threads():
     rng = np.random.default_rng(0)
     features = rng.integers(4, size=(16_000, 8)).astype(float)

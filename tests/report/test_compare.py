@@ -49,6 +49,7 @@ def edited(source, folder, change):
     (folder / "results.json").write_text(json.dumps(content))
 
 
+@pytest.mark.slow
 def test_seeds_are_averaged_into_every_format(sweep, tmp_path):
     result = mia("compare", sweep, sweep / "0-0", "--out", tmp_path)
     assert result.exit_code == 0, result.output
@@ -233,6 +234,7 @@ def test_bad_input_is_refused(sweep, monkeypatch, arguments, cause):
     assert (result.exit_code, cause in result.output) == (2, True)
 
 
+@pytest.mark.slow
 def test_results_of_earlier_releases_are_compared(tmp_path):
     result = mia("compare", ROOT / "tests" / "fixtures", "--out", tmp_path)
     assert (result.exit_code, "Left out" in result.output) == (0, False), result.output

@@ -56,6 +56,7 @@ def test_users_text_is_escaped_and_no_feature_is_shown(results):
 
 
 @pytest.mark.parametrize("width", [1280, 360])
+@pytest.mark.slow
 def test_in_a_browser(results, page, tmp_path, width):
     results.save(tmp_path)
     requests, errors = [], []
@@ -84,6 +85,7 @@ def test_in_a_browser(results, page, tmp_path, width):
     assert page.locator("#exposed tbody th").all_inner_texts() == top["id"].tolist()
 
 
+@pytest.mark.slow
 def test_in_a_notebook_it_keeps_to_its_frame(results, page):
     page.set_content(f"<h1>Notebook</h1>{results._repr_html_()}")
     assert "Leakage found" in page.frame_locator("iframe").locator("#verdict").inner_text()

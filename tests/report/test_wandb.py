@@ -21,6 +21,7 @@ def read_back(folder):
     return json.loads(command("leet", "summary", folder, cwd=folder, program=wandb).stdout)
 
 
+@pytest.mark.slow
 def test_without_a_login_a_run_is_logged_offline_and_holds_no_record(tmp_path):
     overrides = ["attack=lira", "attack.n_shadows=2", "target.epochs=3", "hydra.run.dir=run"]
     process = command("logger=wandb", *overrides, cwd=tmp_path)
@@ -79,6 +80,7 @@ def run_record(folder):
         at += 7 + size
 
 
+@pytest.mark.slow
 def test_a_sweeps_jobs_are_grouped_and_hold_what_the_dashboard_shows(tmp_path):
     process = command(
         "-m", "logger=wandb", "target=catboost", "target.iterations=3", "attack=marginal",
@@ -101,6 +103,7 @@ def test_a_sweeps_jobs_are_grouped_and_hold_what_the_dashboard_shows(tmp_path):
     assert shown <= logged
 
 
+@pytest.mark.slow
 def test_runs_of_any_release_are_uploaded_once(tmp_path):
     for name in ("format_1/mlp", "format_1_audit", "format_1_defended_images/results"):
         shutil.copytree(ROOT / "tests" / "fixtures" / name, tmp_path / "runs" / Path(name).name)
@@ -133,6 +136,7 @@ class _GraphQl(BaseHTTPRequestHandler):
         pass
 
 
+@pytest.mark.slow
 def test_the_dashboard_is_saved_through_the_real_client(tmp_path):
     refused = mia("wandb", "dashboard")
     assert (refused.exit_code, "wandb login" in refused.output) == (2, True)

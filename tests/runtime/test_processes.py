@@ -37,6 +37,7 @@ def lent(monkeypatch):
     return futures
 
 
+@pytest.mark.slow
 def test_an_audits_scores_do_not_depend_on_who_fitted_its_shadows(request):
     records = blobs(300)
     sides = [(records.features[rows], records.labels[rows]) for rows in np.split(records.ids, 2)]

@@ -153,6 +153,7 @@ def test_interval_contains_the_estimate(members, calibration, level):
         (stats.norm(1), stats.norm(), 10_000, 10_000, 0.05, 0.975),
     ],
 )
+@pytest.mark.slow
 def test_interval_covers_the_population_tpr(
     members, others, n_members, n_calibration, level, at_most
 ):

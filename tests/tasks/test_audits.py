@@ -29,6 +29,7 @@ def gate(results):
 
 
 @pytest.mark.parametrize(("model", "labels"), [(FOREST, Y), (TAGGER, TAGS)])
+@pytest.mark.slow
 def test_an_overfitted_forest_fails_the_gate(model, labels):
     results = mia.audit(model, **halves(X, labels), n_shadows=4, fpr=0.05, max_tpr=0.1)
     assert_typed(results)
@@ -46,6 +47,7 @@ def test_an_overfitted_forest_fails_the_gate(model, labels):
         (multioutput.MultiOutputClassifier(linear_model.LogisticRegression()), TAGS),
     ],
 )
+@pytest.mark.slow
 def test_a_linear_model_passes(model, labels):
     results = mia.audit(
         model.fit(X[:300], labels[:300]), **halves(X, labels), n_shadows=4, fpr=0.05, max_tpr=0.3
@@ -139,6 +141,7 @@ def audited(table, *options):
     return Results.load("out")
 
 
+@pytest.mark.slow
 def test_files_give_what_python_gives(table):
     options = ["--attack", "lira", "--n-shadows", "2"]
     skops.io.dump(FOREST, "model.skops")

@@ -48,6 +48,7 @@ TARGETS = {
 
 @pytest.mark.parametrize("data", DATA)
 @pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.slow
 def test_targets_learn_and_answer_the_same_from_the_cache(data, target, tmp_path):
     train, test = DATA[data].take(slice(400)), DATA[data].take(slice(400, None))
     outputs = TARGETS[target].fit(train, 0).outputs(test)
@@ -73,6 +74,7 @@ def test_the_forest_predicts_as_scikit_learns():
 
 
 @pytest.mark.parametrize("data", ["values", "labels"])
+@pytest.mark.slow
 def test_every_attack_finds_an_overfitted_forests_members_or_says_why_not(data, tmp_path):
     attacks = [
         Marginal(), Contrast(), Surrogate(), Learned(), Lira(), OfflineLira(), Base(), Rmia(),
@@ -133,6 +135,7 @@ def test_a_tables_task(file, settings, task, labels):
     assert records.features.shape[1] + labels.size // 500 == 9
 
 
+@pytest.mark.slow
 def test_from_the_command(file, tmp_path):
     settings = (
         f"dataset.path={file}",
