@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 PEERS := .venv/peers
@@ -23,6 +23,7 @@ gpu-bundle: $(INSTALLED)
 	$(BIN)/python -m scripts.benchmarks.gpu.bundle '$(or $(DATA),data)' $(ARGS)
 
 # With the Python that is active, as GPU machines bring their own torch.
+gpu: PYTHON := python3
 gpu: export PYTHONPATH := $(CURDIR):$(CURDIR)/.gpu/site
 gpu:
 	@test -d .gpu/wheels || { echo 'Run make gpu-bundle first.'; exit 2; }

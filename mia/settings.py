@@ -3,12 +3,10 @@
 import dataclasses
 import math
 from pathlib import Path
-from typing import Annotated, Any, Protocol, TypeVar, cast, dataclass_transform, runtime_checkable
+from typing import Annotated, Any, Protocol, cast, dataclass_transform, runtime_checkable
 
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
-
-T = TypeVar("T")
 
 Count = Annotated[int, Field(ge=1)]
 Natural = Annotated[int, Field(ge=0)]
@@ -18,7 +16,7 @@ Fraction = Annotated[float, Field(gt=0, lt=1)]
 ImageSize = Annotated[int, Field(ge=16, le=1024)]
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 # `key=x` means `key=[x]`.
-Several = Annotated[
+type Several[T] = Annotated[
     tuple[T, ...],
     BeforeValidator(lambda value: [value] if isinstance(value, str | int | float) else value),
 ]
@@ -40,7 +38,7 @@ _RULES = pydantic.ConfigDict(
 @dataclass_transform(
     frozen_default=True, kw_only_default=True, field_specifiers=(dataclasses.field,)
 )
-def settings(cls: type[T]) -> type[T]:
+def settings[T](cls: type[T]) -> type[T]:
     """Make `cls` a frozen, keyword-only dataclass that rejects unknown keys and bad values.
 
     Example:

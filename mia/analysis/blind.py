@@ -71,7 +71,7 @@ class Sides:
         varied = sum(len(np.unique(column[:_PROBES])) > _FAR.stop for column in inputs.T)
         near = np.vstack([own[1], other[1]])[:, : _FAR.start]
         gaps = (near[:, 1:] > _GAP * near[:, :-1]) & (near[:, :-1] > 1e-4 * near[:, -1:])
-        return varied >= _MANY_DIMENSIONS and gaps.any(axis=1).mean() > 0.75
+        return varied >= _MANY_DIMENSIONS and bool(gaps.any(axis=1).mean() > 0.75)
 
     @property
     def _has_features(self) -> bool:

@@ -1,8 +1,6 @@
 """The keys of results.json, with their types. docs/results.md says what they mean."""
 
-from typing import Any, NotRequired
-
-from typing_extensions import TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from mia.stats.operating_points import Point
 

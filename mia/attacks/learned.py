@@ -75,7 +75,7 @@ def _imitate(
     players = np.flatnonzero(apart.sum(axis=1) >= group_size)[:_MAX_PLAYERS]
     if not len(players):
         base = _base(target, references)
-        return base / max(base.std(), _TINY)
+        return base / np.maximum(base.std(), _TINY)
     some, was_in = references[:_MAX_EXAMPLES], seen[:_MAX_EXAMPLES]
     examples = [
         _compared(some[:, player], some[:, others], was_in[:, others], spread[: len(some)])

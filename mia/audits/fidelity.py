@@ -60,7 +60,7 @@ def unlike_the_target(subject: Subject, blinded: Blinded, shadows: Shadows) -> l
     references = shadows.signals(records, records.task.signal)
     # A few extreme answers, such as a forest's zeros, would otherwise decide.
     own, theirs = _trimmed(target), _trimmed(references)
-    unit = max(own[~is_member].std(), theirs[~seen].std(), 1e-9)
+    unit = np.max([own[~is_member].std(), theirs[~seen].std(), 1e-9])
     signals = _Signals(own / unit, theirs / unit, is_member, seen)
     if not (reason := _difference(signals, len(records.people))):
         rows = records.people.first_rows
@@ -131,7 +131,7 @@ def _difference(signals: _Signals, n_people: int) -> str | None:
 
 def _among_themselves(signals: _Signals) -> dict[bool, float]:
     """On records that two have both seen, and on those that neither has, if there are any."""
-    shadows, seen = (each[:_MAX_SHADOWS_COMPARED] for each in (signals.shadows, signals.seen))
+    shadows, seen = signals.shadows[:_MAX_SHADOWS_COMPARED], signals.seen[:_MAX_SHADOWS_COMPARED]
     first, second = np.triu_indices(len(shadows), 1)
     gaps = shadows[first] - shadows[second]
     alike = {side: (seen[first] == side) & (seen[second] == side) for side in (True, False)}

@@ -3,9 +3,11 @@
 import os
 import re
 import sys
+from argparse import ArgumentParser
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from unittest import mock
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -28,7 +30,8 @@ _MAX_NAME = 128  # of a group in W&B
 def main() -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra prints its own report and exits with 1
     sys.argv[1:] = _deferring_settings(sys.argv[1:])
-    with _exit_on_error():
+    # Hydra 1.3 has a help text that is no string, which argparse refuses from Python 3.14 on.
+    with _exit_on_error(), mock.patch.object(ArgumentParser, "_check_help", create=True):
         hydra.main(str(CONF), "config", version_base="1.3")(_job)()
 
 

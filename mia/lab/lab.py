@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 
@@ -45,7 +45,6 @@ from mia.training.regression import (
     SignalData,
 )
 
-R = TypeVar("R")
 EntryKind = Literal["models", "helpers"]  # targets and shadows; an attack's or a defense's own
 Options = dict[str, Any]  # further arguments of `fit` or `regress`
 Train = Callable[[Options], Sequence[Any]]
@@ -245,7 +244,7 @@ class Lab:
             self._kept[slot] = MemoryModel(recipe, model, seconds)
         return [self._kept[slot] for slot in slots]
 
-    def _searched(
+    def _searched[R](
         self,
         name: str,
         recipe: R,
@@ -267,7 +266,7 @@ class Lab:
         self.ledger.recipes[name] = describe(best)
         return best
 
-    def _search(
+    def _search[R](
         self, recipe: R, data: str, loss: search.Loss[R], trials: int, seed: int
     ) -> _Search:
         if (identity := identity_of(recipe)) is None:

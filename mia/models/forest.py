@@ -129,15 +129,17 @@ class Forest:
     @cached_property
     def _trees(self) -> list[tuple[int, Any]]:
         """Each tree's first node, and the tree rebuilt for scikit-learn's compiled traversal."""
-        from sklearn.tree._tree import NODE_DTYPE, Tree
+        from sklearn.tree import DecisionTreeRegressor
 
+        # It has no public constructor, so a stump shows how this release pickles a tree.
+        stump = DecisionTreeRegressor().fit(np.zeros((1, self.encoder.width)), [0])
+        kind, arguments, state = stump.tree_.__reduce__()
         trees, start = [], 0
         for size in self.arrays["sizes"]:
-            nodes = np.zeros(size, NODE_DTYPE)
+            nodes = np.zeros(size, state["nodes"].dtype)
             for name in _NODE_FIELDS:
                 nodes[name] = self.arrays[name][start : start + size]
-            tree = Tree(self.encoder.width, np.ones(1, np.intp), 1)
-            values = np.zeros((size, 1, 1))
+            tree, values = kind(*arguments), np.zeros((size, 1, 1))
             tree.__setstate__(
                 {"max_depth": size, "node_count": size, "nodes": nodes, "values": values}
             )

@@ -4,14 +4,11 @@ import functools
 import importlib
 import pkgutil
 import re
-from typing import TypeVar
 
 from mia.errors import InputError
 
-T = TypeVar("T")
 
-
-def subclasses_of(base: type[T], package: str) -> list[type[T]]:
+def subclasses_of[T](base: type[T], package: str) -> list[type[T]]:
     """Those in the package's modules, and those that the user's program has defined so far."""
     _import_all(package)
     found, waiting = [], base.__subclasses__()
@@ -21,7 +18,7 @@ def subclasses_of(base: type[T], package: str) -> list[type[T]]:
     return list(dict.fromkeys(found))
 
 
-def named(base: type[T], package: str, name: str, what: str) -> type[T]:
+def named[T](base: type[T], package: str, name: str, what: str) -> type[T]:
     """The subclass that sets this `name`, in any letter case and with or without hyphens."""
     # The last counts: a user's newest definition, unless mia has that name itself.
     found = sorted(

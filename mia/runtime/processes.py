@@ -5,20 +5,18 @@ import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from mia.runtime import progress
 from mia.runtime.cores import THREAD_LIMITS, usable_cores
 
-T = TypeVar("T")
-
 _SECONDS_TO_START = 1.0  # of a helper, which imports the model's library
 _BYTES_FOR_HELPERS, _COPIES = 4 * 10**9, 3  # a fit takes a few times its data and its model
 
 
-def side_by_side(jobs: Sequence[Callable[[], T]], cores: int) -> list[T]:
+def side_by_side[T](jobs: Sequence[Callable[[], T]], cores: int) -> list[T]:
     """Each job's result, from threads. This one takes the first job, then any not yet begun."""
     if cores == 1:
         return [job() for job in jobs]
@@ -30,7 +28,7 @@ def side_by_side(jobs: Sequence[Callable[[], T]], cores: int) -> list[T]:
         pool.shutdown(cancel_futures=True)
 
 
-def with_helpers(
+def with_helpers[T](
     fit: Callable[[Any], T], tasks: Sequence[Any], example: object, advance: progress.Advance
 ) -> list[T]:
     """`fit` of each task, here and in helper processes, which join in once they have started.
@@ -74,7 +72,7 @@ def with_helpers(
             processes.shutdown(kill_workers=True)
 
 
-def _finished(
+def _finished[T](
     futures: Sequence[Future[T]], jobs: Sequence[Callable[[], T]], retry: bool = False
 ) -> list[T]:
     """This thread does those that no pool has begun, from the last.

@@ -5,14 +5,11 @@ an attack is Python code in this process.
 """
 
 from collections.abc import Callable
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary
 
-P = ParamSpec("P")
-R = TypeVar("R")
 
-
-class Sealed(Generic[P, R]):
+class Sealed[**P, R]:
     __slots__ = ("__weakref__",)
 
     def __init__(self, function: Callable[P, R]) -> None:

@@ -6,13 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TypeVar
 
 from filelock import BaseFileLock, FileLock, Timeout
 
 from mia.runtime import progress
-
-T = TypeVar("T")
 
 _may_wait = ContextVar("may_wait", default=True)
 
@@ -51,7 +48,7 @@ def unless_busy() -> Iterator[None]:
         _may_wait.reset(token)
 
 
-def shared_out(pieces: Sequence[Callable[[], T]]) -> list[T]:
+def shared_out[T](pieces: Sequence[Callable[[], T]]) -> list[T]:
     """Each piece's result. Those that another process is at come last."""
     done: dict[int, T] = {}
     for number, piece in enumerate(pieces):

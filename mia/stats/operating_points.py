@@ -1,8 +1,6 @@
 """The three ways to choose a threshold. Each gives None where the records are too few."""
 
-from typing import NotRequired
-
-from typing_extensions import TypedDict
+from typing import NotRequired, TypedDict
 
 from mia.arrays import Floats, Mask
 from mia.stats.calibration import records_needed

@@ -42,7 +42,7 @@ def best_threshold(candidates: Floats, calibration: Floats) -> float:
     thresholds = np.unique(candidates)
     gap = count_at_least(candidates, thresholds) / len(candidates)
     gap -= count_at_least(calibration, thresholds) / len(calibration)
-    return thresholds[np.argmax(gap)]
+    return float(thresholds[np.argmax(gap)])
 
 
 def accuracy_at(threshold: float, members: Floats, nonmembers: Floats) -> float:

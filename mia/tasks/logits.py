@@ -86,7 +86,7 @@ def _from_probabilities(values: Floats, floor: float | None = None) -> Floats:
             "columns of 0 and 1, or name the task: multilabel. Otherwise give one column per "
             "class, or declare them as logits."
         )
-    floor = floor or min(values.min(where=values > 0, initial=1), 0.1) / 10
+    floor = floor or min(float(values.min(where=values > 0, initial=1)), 0.1) / 10
     blocks = np.split(values, range(_ROWS_PER_BLOCK, len(values), _ROWS_PER_BLOCK))
     return np.concatenate([logits_of(block, floor) for block in blocks])
 

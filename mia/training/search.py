@@ -5,7 +5,7 @@ import json
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field, TypeAdapter
@@ -24,8 +24,7 @@ VERSION = 1
 _VALIDATION_SHARE = 0.2
 _JOURNAL = TypeAdapter(list[Annotated[list[float], Field(min_length=1)]])
 
-R = TypeVar("R")
-Loss = Callable[[R, int, Prune], float]  # of a recipe, in the trial of that number
+type Loss[R] = Callable[[R, int, Prune], float]  # of a recipe, in the trial of that number
 
 
 def search(

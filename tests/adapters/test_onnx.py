@@ -120,7 +120,8 @@ def test_scores_of_pairs_become_scores_of_classes(load, shape, n_classes, zipmap
 def test_an_svc_with_probabilities(load, n_classes, raw):
     fitted = SVC(probability=True, random_state=0).fit(X, labels(n_classes))
     model = load(to_onnx(fitted, X[:1], options={"raw_scores": raw}))
-    np.testing.assert_allclose(in_batches(model), fitted.predict_proba(X), atol=1e-4)
+    expected = np.outer(fitted.decision_function(X), [-1, 1]) if raw else fitted.predict_proba(X)
+    np.testing.assert_allclose(in_batches(model), expected, atol=1e-4)
 
 
 def test_a_graph_with_only_a_label_gives_the_labels(load):

@@ -375,10 +375,11 @@ def test_modules_with_computed_weights_are_left_as_they_were(change):
     np.testing.assert_allclose(answers, model.eval()(X).detach(), atol=1e-6)
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="torch 2.16 has removed TorchScript")
 @pytest.mark.parametrize(
     "convert",
     [
-        torch.jit.script,
+        lambda model: torch.jit.script(model),
         lambda model: torch.jit.trace(model.eval(), X),
         lambda model: torch.jit.freeze(torch.jit.script(model.eval())),
     ],

@@ -13,13 +13,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
-from helpers import blobs, command, loans
+from helpers import blobs, command, kinds, loans
 from skl2onnx import to_onnx
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+from mia import audit
 from mia.audits.files import Layout
 from mia.data.io import table_file
 from mia.data.io.table_file import TableFile
@@ -334,3 +335,23 @@ def test_copies_of_the_outputs_are_no_features():
         TableFile(path="more.csv"), "in_train"
     )
     assert list(subject.records.features) == [*FEATURES, "one"]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(
+    "categorical_features" not in RandomForestClassifier().get_params(),
+    reason="forests take categories from scikit-learn 1.10 on",
+)
+def test_a_forest_with_categories_of_its_own_is_audited_alike_from_files(tmp_path):
+    table = loans(600).dropna().reset_index(drop=True)
+    table["member"] = table.index < len(table) // 2
+    sides = [(part.iloc[:, :3], part["default"]) for _, part in table.groupby(~table["member"])]
+    model = RandomForestClassifier(10, categorical_features=["city"], random_state=0).fit(*sides[0])
+    skops.io.dump(model, tmp_path / "m.skops")
+    table.to_csv(tmp_path / "t.csv", index=False)
+    options = ["--label", "default", "--attack", "lira", "--n-shadows", 4, "--out", tmp_path]
+    result = helpers.mia("audit", tmp_path / "t.csv", "--model", tmp_path / "m.skops", *options)
+    assert result.exit_code == 0, result.output
+    direct = audit(model, *sides, attacks="lira", n_shadows=4)
+    assert (direct.summary["attacks"][0]["auc"] > 0.6, kinds(direct)) == (True, set())
+    np.testing.assert_allclose(Results.load(tmp_path).scores["score"], direct.scores["score"])

@@ -73,9 +73,10 @@ def auc(results):
     ids=["bare", "calibrated", "in a pipeline", "voting"],
 )
 def test_no_shadow_contains_a_frozen_target(wrap):
-    results = mia.audit(wrap(FrozenEstimator(FOREST)).fit(*HELD), **SIDES, **LIRA)
-    assert auc(results) > 0.85
-    assert not kinds(results)
+    model = wrap(FrozenEstimator(FOREST)).fit(*HELD)
+    refit = Cloning(model)(*SIDES["nonmembers"], seed=0)
+    assert refit.score(*SIDES["members"]) < 0.6 < 0.9 < model.score(*SIDES["members"])
+    assert not kinds(mia.audit(model, **SIDES, **LIRA))
 
 
 def stopped_lightgbm(**options):

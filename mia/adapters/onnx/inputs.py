@@ -51,7 +51,11 @@ def _texts(part: pd.DataFrame, vocabularies: list[list[str]]) -> np.ndarray:
     def text(cell: Any) -> str:
         if pd.isna(cell):
             return missing or ""
-        if isinstance(cell, float | np.floating) and cell.is_integer() and str(cell) not in known:
+        if (
+            isinstance(cell, float | np.floating)
+            and float(cell).is_integer()
+            and str(cell) not in known
+        ):
             return str(int(cell))  # an integer column turns into floats where values are missing
         if missing is not None and str(cell) in _MISSING and str(cell) not in known:
             return missing

@@ -71,7 +71,7 @@ class OnnxModel:
         if not roles.scores:
             self._roles = roles
             return labels
-        scores = np.concatenate([roles.scores_in(each)[:n] for each, _, n in answers])
+        scores: np.ndarray = np.concatenate([roles.scores_in(each)[:n] for each, _, n in answers])
         if self.is_regression:
             return scores
         if self._is_pairwise:

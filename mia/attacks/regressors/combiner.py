@@ -60,7 +60,7 @@ def penalised_loss(
     output, hidden = _forward(rounded, inputs)
     log_odds, slope = output, np.ones_like(output)
     if mixed:
-        prior_odds = is_positive.sum() / max((~is_positive).sum(), 1)
+        prior_odds = is_positive.sum() / max(int((~is_positive).sum()), 1)
         log_odds = np.logaddexp(0, output) + float(np.log(prior_odds / 2))
         slope = special.expit(output)
     loss = np.logaddexp(0, np.where(is_positive, -log_odds, log_odds)).sum(dtype=np.float64)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from mia.data.modalities.distortions import Distortion
 from mia.data.modalities.images import VIEWS, ImageFiles, View
 from mia.errors import InputError
 
-Features: TypeAlias = np.ndarray | pd.DataFrame | ImageFiles
+type Features = np.ndarray | pd.DataFrame | ImageFiles
 
 
 class Modality(ABC):

@@ -3,7 +3,6 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from mia.data.text import STRING
 from mia.errors import InputError
 
 # A matrix of numbers, or a frame whose columns hold numbers or pandas categories.
-TableFeatures: TypeAlias = np.ndarray | pd.DataFrame
+type TableFeatures = np.ndarray | pd.DataFrame
 _MAX_CATEGORIES = 64  # per column; rarer ones are all zeros
 _FILE = "encoder.json"
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -107,7 +107,7 @@ class ImageFiles:
 
 
 # An array is (images, height, width, 1 or 3) in uint8.
-Images: TypeAlias = np.ndarray | ImageFiles
+type Images = np.ndarray | ImageFiles
 
 
 def are_images(features: object) -> bool:

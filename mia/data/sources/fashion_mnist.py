@@ -50,7 +50,7 @@ def _read(file: Path) -> np.ndarray:
     try:
         content = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
         shape = np.frombuffer(content, ">u4", content[3], offset=4)
-        return np.frombuffer(content, np.uint8, offset=4 + shape.nbytes).reshape(shape)
+        return np.frombuffer(content, np.uint8, offset=4 + shape.nbytes).reshape(shape.tolist())
     except (*DAMAGE, IndexError) as error:
         raise InputError(
             f"Cannot read {file} ({error}). Delete it to download it again."
