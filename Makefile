@@ -1,11 +1,12 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+DEMO := .venv/.demo
 PEERS := .venv/peers
 
 .PHONY: demo quick test install gpu-bundle gpu reproduce bench
 
-demo: $(INSTALLED)
+demo: $(DEMO)
 	$(BIN)/python run.py target=random_forest attack=learned
 
 quick: $(INSTALLED)
@@ -53,4 +54,10 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --editable '.[dev]'
+	touch $@ $(DEMO)
+
+$(DEMO): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --group demo
+	$(BIN)/pip install --no-deps --editable .
 	touch $@

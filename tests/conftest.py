@@ -10,6 +10,9 @@ from hypothesis import settings
 
 # Two test workers share two cores; idle threads that spin would slow both.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+# Some mirrors advise a timeout of decades, which overflows in Hugging Face's HTTP client.
+if int(os.environ.get("HF_HUB_ETAG_TIMEOUT", 0)) > 86_400:
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = "86400"
 _PATHS = [str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH")]
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, _PATHS))
 

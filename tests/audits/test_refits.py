@@ -74,8 +74,9 @@ def auc(results):
 )
 def test_no_shadow_contains_a_frozen_target(wrap):
     model = wrap(FrozenEstimator(FOREST)).fit(*HELD)
-    refit = Cloning(model)(*SIDES["nonmembers"], seed=0)
-    assert refit.score(*SIDES["members"]) < 0.6 < 0.9 < model.score(*SIDES["members"])
+    twin = wrap(FrozenEstimator(forest(*HELD))).fit(*HELD)  # of the same recipe, on other records
+    refits = (Cloning(each)(*SIDES["nonmembers"], seed=0) for each in (model, twin))
+    np.testing.assert_array_equal(*(refit.predict_proba(X) for refit in refits))
     assert not kinds(mia.audit(model, **SIDES, **LIRA))
 
 

@@ -64,7 +64,7 @@ def test_architectures_have_their_published_sizes():
         Cnn32(pools=1, epochs=8, learning_rate=0.03),
         FastNet(width=4, epochs=8),
         Timm(name="test_vit", image_size=32, epochs=8, learning_rate=0.002),
-        Torchvision(name="resnet18", image_size=16, epochs=8),
+        Torchvision(name="resnet18", image_size=16, epochs=4, learning_rate=0.001),
     ],
     ids=lambda recipe: type(recipe).__name__,
 )

@@ -265,3 +265,32 @@ def test_stored_backbones_and_private_models_give_their_stored_outputs(
         np.testing.assert_allclose(
             np.load(file), np.load(file.parent.with_suffix(".before")), atol=1e-4
         )
+
+
+TASKS = ROOT / "tests" / "fixtures" / "format_1_tasks"
+TASK_TARGETS = {
+    "mlp": Mlp(hidden=[3], epochs=3),
+    "catboost": CatBoost(iterations=2, depth=2),
+    "forest": RandomForest(n_trees=2, max_depth=3),
+}
+
+
+def run_on_task(cache, task, target):
+    """The runs that filled the fixture of what release 0.6.0 added to format 1."""
+    table = np.load(TASKS / "table.npy")
+    labels = table[:, 3:] * [1, 100] if task == "regression" else table[:, 3:] > 0
+    records = Records.from_labels(table[:, :3], labels, task)
+    return run(cache, records, target=TASK_TARGETS[target], fpr=[0.1], export_shadows=True)
+
+
+@pytest.mark.parametrize("target", TASK_TARGETS)
+@pytest.mark.parametrize("task", ["regression", "multilabel"])
+def test_stored_models_of_other_tasks_give_their_stored_outputs(task, target, tmp_path):
+    cache = shutil.copytree(TASKS / "cache", tmp_path / "cache")
+    stored, results = Results.load(TASKS / f"{task}_{target}"), run_on_task(cache, task, target)
+    assert_whole(stored, TASKS / f"{task}_{target}")
+    assert results.summary["models_trained"] == 0
+    np.testing.assert_allclose(
+        results.shadows["target_outputs"], stored.shadows["target_outputs"], 1e-5, 1e-5
+    )
+    np.testing.assert_allclose(results.scores["score"], stored.scores["score"], atol=1e-3)

@@ -11,7 +11,7 @@ import timm
 from timm.data import ImageNetInfo, infer_imagenet_subset
 from torch import Tensor, nn
 
-from mia.errors import InputError
+from mia.errors import InputError, first_line
 from mia.training.images.preprocessing import Preprocessing
 
 _USUAL_KEY = re.compile(r"(model|module|net|network)(_state|_state_dict|_weights)?|weights")
@@ -32,7 +32,7 @@ def create(name: str, size: int, n_classes: int | None, pretrained: bool) -> Any
         if not pretrained:
             raise
         raise InputError(
-            f"Cannot get the pretrained weights of {name} ({type(error).__name__}). Connect to "
+            f"Cannot get the pretrained weights of {name} ({first_line(error)}). Connect to "
             "huggingface.co, or name a copy of its model.safetensors in the setting `weights`."
         ) from error
 
