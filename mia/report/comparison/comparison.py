@@ -13,6 +13,7 @@ from mia.report.comparison.cells import Cell, Trial
 from mia.report.folders import folders_with
 from mia.report.results import ERROR_FILE, SUMMARY_FILE, read_run
 from mia.report.setup import digest_of, is_complete, setup_of
+from mia.stats.averages import deviation_of
 
 Spread = Literal["interval", "sd"]
 
@@ -80,6 +81,13 @@ class Comparison:
         rows = dict.fromkeys(cell.row for cell in self.cells)
         contexts = list(dict.fromkeys(context for context, _ in rows))
         return sorted(rows, key=lambda row: contexts.index(row[0]))
+
+    def deviation(
+        self, cell: Cell, figure: str, level: float | None = None, threshold: str = "calibrated"
+    ) -> float | None:
+        """Over the seeds, if that is shown in place of an interval."""
+        values = list(cell.by_seed(figure, level, threshold).values())
+        return deviation_of(values) if self.spread == "sd" else None
 
     def under(self, column: str) -> list[Cell]:
         return [cell for cell in self.cells if cell.column == column]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from mia.report.comparison import labels
 from mia.report.comparison.cells import Cell
@@ -83,7 +83,8 @@ def power_against_compute(comparison: Comparison, threshold: str) -> Figure:
         level = comparison.levels(column)[0]
         for name, cells in _series(comparison.under(column), "attack.n_shadows").items():
             points = [(_seconds(cell), cell.at(level, threshold, "tpr")) for cell in cells]
-            _draw(axes, points, panels.look(name))
+            spreads = [comparison.deviation(cell, "tpr", level, threshold) for cell in cells]
+            _draw(axes, points, spreads, panels.look(name))
         axes.set(xlabel="Cost (s)", ylabel=f"TPR at {level * 100:g}% FPR, {threshold}")
         if axes.has_data():
             _log_seconds(axes)
@@ -103,9 +104,12 @@ def accuracy_against_budget(comparison: Comparison) -> Figure | None:
         for name, cells in _series(comparison.under(column), key).items():
             points = [(cell.setup.get(key), cell.overall("accuracy")) for cell in cells]
             if key in cells[0].setup:
-                _draw(axes, points, panels.look(name))
+                spreads = [comparison.deviation(cell, "accuracy") for cell in cells]
+                _draw(axes, points, spreads, panels.look(name))
             elif accuracy := points[0][1]:  # no defense, or another
                 axes.axhline(accuracy.mean, **panels.look(name))
+        if key in ("defense.k", "defense.decimals"):
+            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.set(xlabel=key, ylabel="Attack's accuracy")
     return panels.finished()
 
@@ -137,10 +141,18 @@ def _series(cells: Sequence[Cell], along: str) -> dict[str, list[Cell]]:
     return series
 
 
-def _draw(axes: Any, points: Sequence[tuple[Any, Estimate | None]], look: dict[str, str]) -> None:
-    known = [(x, y) for x, y in points if y]
-    axes.plot([x for x, _ in known], [y.mean for _, y in known], marker="o", markersize=4, **look)
-    for x, (_, low, high) in known:
+def _draw(
+    axes: Any,
+    points: Sequence[tuple[Any, Estimate | None]],
+    deviations: Sequence[float | None],
+    look: dict[str, str],
+) -> None:
+    known = [(x, y, spread) for (x, y), spread in zip(points, deviations, strict=True) if y]
+    means = [y.mean for _, y, _ in known]
+    axes.plot([x for x, *_ in known], means, marker="o", markersize=4, **look)
+    for x, (mean, low, high), spread in known:
+        if spread is not None:
+            low, high = max(mean - spread, 0), min(mean + spread, 1)
         if low is not None:
             axes.vlines(x, low, high, color=look["color"], alpha=0.5)
     axes.yaxis.set_major_formatter(lambda rate, _: f"{rate * 100:g}%")

@@ -58,8 +58,10 @@ class Grid:
             if figure == "gain":
                 return _gain(comparison, cell, level, threshold)
             found = cell.overall(figure) if level is None else cell.at(level, threshold, figure)
-            values = list(cell.by_seed(figure, level, threshold).values())
-            if found and comparison.spread == "sd" and (spread := deviation_of(values)) is not None:
+            if (
+                found
+                and (spread := comparison.deviation(cell, figure, level, threshold)) is not None
+            ):
                 parts = (f"{scale * each:.{digits}f}" for each in (found.mean, spread))
                 return " \N{PLUS-MINUS SIGN} ".join(parts), found.mean
             return estimate_text(found, scale, digits), found.mean if found else None
