@@ -26,7 +26,7 @@ def at_floor(requirement: str) -> str:
 
 
 def requirements(overrides: list[str]) -> list[str]:
-    """The dev tools declare no floors, so they get the newest versions that fit."""
+    """Dev tools without a floor get the newest versions that fit."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     declared = sum(project["optional-dependencies"].values(), project["dependencies"])
     left_out = {package(each) for each in [project["name"], *overrides]}

@@ -38,7 +38,9 @@ def test_a_clean_file(tmp_path):
     assert records.labels.tolist() == (FRAME["default"] == "yes").tolist()
     assert list(records.features) == ["age", "income", "city"]
     np.testing.assert_array_equal(records.features["income"], FRAME["income"])
-    assert records.features["city"].astype("str").equals(FRAME["city"].str.lower())
+    assert (
+        records.features["city"].astype("string").equals(FRAME["city"].astype("string").str.lower())
+    )
 
 
 SAME_TABLE = {

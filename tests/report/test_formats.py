@@ -75,7 +75,8 @@ def rerun(cache, name):
 def test_format_1_results_open_whole(name, tmp_path, capsys):
     results = Results.load(FORMAT_1 / name)
     assert_whole(results, FORMAT_1 / name)
-    assert results.scores.equals(pd.read_parquet(FORMAT_1 / name / "scores.parquet"))
+    stored = pd.read_parquet(FORMAT_1 / name / "scores.parquet")
+    assert results.scores.to_dict("list") == stored.to_dict("list")
     attack = results.summary["attacks"][0]
     assert results.roc(attack["name"]).auc == pytest.approx(attack["auc"])
     print_results(results)

@@ -98,7 +98,7 @@ def test_mias_own_file_stays_if_it_is_an_input_under_another_name():
 
 @pytest.mark.parametrize("file", sorted(FIXTURES.rglob("results.json")))
 def test_results_of_earlier_releases_are_known_as_mias(file):
-    assert {own.name for own in RESULTS.own(file.parent)} == WRITTEN - {"report.html"}
+    assert set(RESULTS.own(file.parent)) == set(file.parent.iterdir())
 
 
 def test_a_run_is_replaced_whole_and_other_files_stay():
