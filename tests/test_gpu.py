@@ -44,7 +44,7 @@ pytestmark = [
 ]
 only_on_cuda = pytest.mark.skipif(REHEARSAL, reason="the CPU cannot stand in")
 DEVICE = "cpu" if REHEARSAL else "cuda"
-GPU = Hardware(accelerator="cpu" if REHEARSAL else "gpu", threads=1)
+GPU = Hardware(accelerator="cpu" if REHEARSAL else "gpu", threads=1, graphs=True)
 EXACT = dataclasses.replace(GPU, precision="float32")
 CPU = dataclasses.replace(EXACT, accelerator="cpu")
 
@@ -142,6 +142,13 @@ def test_graphs_draw_the_dropout_of_plain_steps(monkeypatch, replays):
     monkeypatch.setattr(graphs, "_PLAIN_STEPS", 10**6)
     assert_close(losses(0), from_graphs, 0.01)
     assert not np.allclose(other_seed, from_graphs, rtol=0.01)
+
+
+@pytest.mark.parametrize("recipe", [Mlp(epochs=3), Cnn32(pools=1, epochs=3, learning_rate=0.01)])
+def test_plain_steps_train_what_they_do_on_the_cpu(recipe, replays):
+    plain = dataclasses.replace(EXACT, graphs=False)
+    assert_close(*(on(h, recipe).fit(images(), 0).logits(images()) for h in (plain, CPU)), 5e-3)
+    assert not replays
 
 
 def test_a_step_that_waits_for_the_gpu_is_not_replayed(monkeypatch, replays):

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from mia.runtime import progress
 from mia.runtime.devices import prepare_device
 from mia.training import loop
-from mia.training.graphs import replayed, set_rate
+from mia.training.graphs import Step, replayed, set_rate
 from mia.training.recipe import NetworkRecipe
 
 _BATCHES_PER_STEP = 32  # Lightning's hooks around a step take half as long as a small batch
@@ -48,7 +48,9 @@ class StackTraining(pl.LightningModule):
         return losses.detach()
 
     def on_train_start(self) -> None:
-        self._step = replayed(self.step, self.trainer.optimizers[0], self.device)
+        self._step: Step = self.step
+        if self.recipe.hardware.graphs:
+            self._step = replayed(self.step, self.trainer.optimizers[0], self.device)
 
     def on_train_end(self) -> None:
         del self._step

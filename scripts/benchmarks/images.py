@@ -56,7 +56,7 @@ def compare(recipe: ConvNet, train: Records, test: Records, repeats: int) -> lis
         partial(Plain, precision="32-true", workers=WORKERS),
         partial(Plain, precision="bf16-mixed", workers=WORKERS),
     ]
-    # Untimed: libraries load, and the graph is compiled as it is once for a pool of shadows.
+    # Untimed: libraries load and choose their kernels, as they do once for a pool of shadows.
     warm_up = train if ON_GPU else train.take(slice(recipe.schedule.batch_size))
     for fit in trainers:
         fit(dataclasses.replace(recipe, epochs=1), warm_up, 0)

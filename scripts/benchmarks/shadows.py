@@ -4,6 +4,7 @@ import argparse
 import statistics
 import tempfile
 import time
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from mia.data.split import RandomSplit
 from mia.lab.lab import Lab
 from mia.lab.shadows import ShadowPlan, train_shadows
 from mia.models.mlp import Mlp
+from mia.runtime.hardware import Hardware
 from mia.training import loop
 from mia.training.base import Model
 from scripts.measure import markdown
@@ -72,7 +74,13 @@ def accuracy(models: list[Model], records: Records) -> str:
 
 
 def compare(
-    name: str, dataset: Dataset, data: Path, repeats: int, count: int = 16, timed: int = 16
+    name: str,
+    dataset: Dataset,
+    data: Path,
+    repeats: int,
+    count: int = 16,
+    timed: int = 16,
+    hardware: Hardware = RECIPE.hardware,
 ) -> list[str]:
     """The plain loop trains one model after another, so `timed` of them stand for all."""
     split = RandomSplit().apply(dataset.load(data), seed=0)
@@ -85,7 +93,9 @@ def compare(
             start = time.perf_counter()
             plain = [Plain(job.records(), job.seed) for job in jobs]
             switch = time.perf_counter()
-            shadows = train_shadows(Lab(Path(cache)), RECIPE, plan, count)
+            shadows = train_shadows(
+                Lab(Path(cache)), replace(RECIPE, hardware=hardware), plan, count
+            )
             ours.append(time.perf_counter() - switch)  # writing the cache included
             theirs.append((switch - start) * count / timed)
             accuracies = [accuracy(models, blinded.held_out) for models in (plain, shadows.models)]

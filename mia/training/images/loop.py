@@ -30,7 +30,8 @@ from mia.training.images.preprocessing import Preprocessing
 from mia.training.schedules import Schedule
 
 _MAX_SAVING_SHARE = 0.05  # of the time; epochs that are shorter than this allows are not all saved
-_PIXELS_WORTH_COMPILING = 10**10
+_PIXELS_WORTH_COMPILING = 10**9  # over all epochs; 40 of them on half of CIFAR-10
+_LEAST_PER_GPU = 16  # images of a batch
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,12 @@ class ImageTraining(pl.LightningModule):
                 self.advance = advance
                 loop.fit(self, None, self.devices[0], max_epochs=left)
                 return
+            share = self.schedule.batch_size // len(self.devices)
+            if self.devices[0].type == "cuda" and share < _LEAST_PER_GPU:
+                progress.say(
+                    f"Each GPU gets only {share} images of a batch, and waits for the others in "
+                    "every batch norm. One model on each GPU is likely faster: see docs/sweeps.md."
+                )
             with tempfile.TemporaryDirectory() as scratch:  # the result comes back as a checkpoint
                 self._file = file or Path(scratch, "checkpoint")
                 distributed.fit(self, advance, max_epochs=left)
@@ -155,7 +162,7 @@ class ImageTraining(pl.LightningModule):
 
     def on_train_start(self) -> None:
         self._step: Step = self.step
-        if len(self.devices) == 1:
+        if self.hardware.graphs and len(self.devices) == 1:
             self._step = replayed(self.step, self.trainer.optimizers[0], self.device)
 
     def on_train_end(self) -> None:

@@ -27,12 +27,14 @@ from scripts.benchmarks.gpu.photos import photos
 from scripts.measure import markdown
 
 REHEARSAL = bool(os.environ.get("MIA_REHEARSE_GPU"))  # on a CPU, with a handful of images
+HARDWARE = Hardware(graphs=True)
 REPEATS = 2 if REHEARSAL else 3
 
 Rows = Iterator[list[str]]  # the header first
 
 
 def sized(recipe: ConvNet) -> ConvNet:
+    recipe = dataclasses.replace(recipe, hardware=HARDWARE)
     return dataclasses.replace(recipe, epochs=2, image_size=16) if REHEARSAL else recipe
 
 
@@ -57,7 +59,7 @@ def mlp_shadows(*_: Records) -> Rows:
     yield shadows.HEADER
     for name, dataset in {"digits": Digits(), "Location": Location()}.items():
         counts = (1, 2, 2) if REHEARSAL else (REPEATS, 64, 3)
-        yield shadows.compare(name, dataset, bundle.FOLDER, *counts)
+        yield shadows.compare(name, dataset, bundle.FOLDER, *counts, hardware=HARDWARE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,7 +104,8 @@ def resnet50_on_jpegs(train: Records, test: Records) -> Rows:
         for name, compiled in (("paper", False), ("lira", False), ("paper", not REHEARSAL)):
             recipe = ResNet(depth=50, recipe=name, epochs=2, learning_rate=0.01)
             ends[:] = [time.time()]
-            dataclasses.replace(sized(recipe), hardware=Hardware(compile=compiled)).fit(files, 0)
+            hardware = dataclasses.replace(HARDWARE, compile=compiled)
+            dataclasses.replace(sized(recipe), hardware=hardware).fit(files, 0)
             first, rate = ends[1] - ends[0], len(files) / (ends[2] - ends[1])
             settings = f"`{name}`", str(recipe.schedule.batch_size), "yes" if compiled else "no"
             yield [*settings, f"{first:.0f} s", f"{rate:,.0f}"]
