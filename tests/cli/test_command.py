@@ -69,6 +69,7 @@ def test_a_sweep_on_a_users_table_shares_its_models(tmp_path):
         cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"},
     )  # fmt: skip
     assert process.returncode == 0, process.stderr[-2000:]
+    assert process.stderr.splitlines()[-1].startswith("Results are in")
     trained = [results_in(tmp_path / "sweep" / str(job))["models_trained"] for job in range(4)]
     assert trained == [1, 0, 8, 0]
     assert "torch" not in imported(process)
