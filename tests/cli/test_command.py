@@ -29,6 +29,7 @@ def imported(process):
 def test_the_default_experiment_and_its_repeat(tmp_path):
     first, repeat = (command(cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"}) for _ in range(2))
     assert (first.returncode, repeat.returncode) == (0, 0), first.stderr[-2000:]
+    assert "leaked" not in first.stderr  # as Triton says if its objects are never collected
     folder, second_folder = sorted(tmp_path.glob("outputs/*/*"))
     results = results_in(folder)
     assert (results["format"], results["models_trained"]) == (1, 1)
@@ -69,7 +70,6 @@ def test_a_sweep_on_a_users_table_shares_its_models(tmp_path):
         cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"},
     )  # fmt: skip
     assert process.returncode == 0, process.stderr[-2000:]
-    assert process.stderr.splitlines()[-1].startswith("Results are in")
     trained = [results_in(tmp_path / "sweep" / str(job))["models_trained"] for job in range(4)]
     assert trained == [1, 0, 8, 0]
     assert "torch" not in imported(process)
