@@ -6,7 +6,7 @@ import sys
 
 
 def collect_seldom() -> None:
-    """Python searches for garbage after every 700 new objects, and imports make a million."""
+    """Python searches for garbage every few thousand new objects, and imports make a million."""
     gc.set_threshold(50_000)
     atexit.register(_skip_last_collection)
 

@@ -2,9 +2,8 @@
 
 from typing import Any
 
+
 # NumPy arrays and torch tensors both do: training and evaluation share this formula.
-
-
 def pinball_loss[Array: Any](thresholds: Array, signal: Array, fpr: Array) -> Array:
     """max(a (q - s), (1 - a)(s - q)), least in the mean where P(s > q) = a.
 

@@ -200,7 +200,7 @@ def _support_vectors(model: Any) -> None:
         _require(counts.sum() == n_vectors, "the support counts do not add up")
     _shaped(model._dual_coef_, (n_classes - 1, n_vectors), "the table of coefficients")
     _shaped(model._intercept_, (n_pairs,), "the list of intercepts")
-    asked = getattr(model, "_effective_probability", getattr(model, "probability", False))
+    asked = getattr(model, "_effective_probability", model.probability)
     if asked or model._probA.size or model._probB.size:
         for each in (model._probA, model._probB):
             _shaped(each, (n_pairs,), "the calibration")
