@@ -2,11 +2,14 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Protocol, cast, dataclass_transform, runtime_checkable
 
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
+
+from mia.errors import InputError
 
 Count = Annotated[int, Field(ge=1)]
 Natural = Annotated[int, Field(ge=0)]
@@ -50,6 +53,18 @@ def settings[T](cls: type[T]) -> type[T]:
     """
     checked = pydantic.dataclasses.dataclass(cls, frozen=True, kw_only=True, config=_RULES)
     return cast(type[T], checked)
+
+
+def checked[T](kind: Callable[..., T], **options: Any) -> T:
+    """Settings from a function's arguments, with an error that names the wrong one."""
+    try:
+        return kind(**options)
+    except pydantic.ValidationError as error:
+        problem = error.errors()[0]
+        name, reason = problem["loc"][0], problem["msg"].removeprefix("Value error, ")
+        if name in ("fpr", "max_tpr"):
+            reason = "give a fraction between 0 and 1, such as 0.01 for 1%"
+        raise InputError(f"{name}={problem['input']} is not possible: {reason}.") from error
 
 
 @runtime_checkable

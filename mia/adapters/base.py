@@ -90,6 +90,10 @@ class Adapter:
         """The columns that the model takes as text, even if they look like numbers."""
         return []
 
+    def reads_text(self) -> bool:
+        """Whether it takes a list of strings."""
+        return False
+
     def known_words(self) -> set[str]:
         """The categories that it looks its text inputs up among."""
         return set()

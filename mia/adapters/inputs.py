@@ -13,6 +13,8 @@ from mia.adapters import wide
 from mia.arrays import Ints
 from mia.data.io import columns
 from mia.data.modalities.base import Features
+from mia.data.modalities.text import is_prose
+from mia.data.modalities.texts import Texts
 from mia.errors import InputError
 
 _MIN_SIDE = 8  # of an image
@@ -111,8 +113,10 @@ class Inputs:
         return Inputs(self.values.drop(columns=column))
 
     def features(self) -> Features:
-        """For the attacks. Free text gives none."""
+        """For the attacks. Strings that are no text, such as ids, give none."""
         values = self.values
+        if self.are_strings and is_prose(np.asarray(values)):
+            return Texts.of(pd.Series(np.asarray(values)).fillna("").map(str))
         if self.is_images:
             low, span = self._range
             pixels = np.empty(self._channels_last(values).shape, np.uint8)
@@ -143,6 +147,8 @@ class Inputs:
         """These records, with the changes that an attack has made to their features."""
         if self.is_images:
             return self.of_pixels(np.asarray(after))
+        if isinstance(after, Texts):
+            return Inputs.of(after.strings)
         old, new = pd.DataFrame(before), pd.DataFrame(after)
         if (
             isinstance(self.values, np.ndarray)
@@ -166,6 +172,10 @@ class Inputs:
             "The attack altered records in a way that the model cannot be asked about. In an "
             "audit, only images and the numbers of an array or a DataFrame can be altered."
         )
+
+    @property
+    def are_strings(self) -> bool:
+        return self.values.ndim == 1 and pd.api.types.infer_dtype(self.values) == "string"
 
     @property
     def is_images(self) -> bool:

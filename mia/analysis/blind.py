@@ -9,6 +9,8 @@ from threadpoolctl import threadpool_limits
 
 from mia.arrays import Floats, Ints, Mask
 from mia.data.modalities.encoding import as_table
+from mia.data.modalities.text import as_texts, word_weights
+from mia.data.modalities.texts import Texts
 from mia.data.records import Records
 
 _MAX_RECORDS, _MAX_CELLS = 20_000, 1 << 23  # of each side
@@ -23,7 +25,7 @@ _CLUSTERED = 0.15  # of the way from chance to always having the nearest row on 
 
 class Difference(NamedTuple):
     p_value: float
-    kind: Literal["classes", "labels", "rows", "features"]
+    kind: Literal["classes", "labels", "rows", "features", "words"]
     columns: tuple[str, ...] = ()
 
 
@@ -44,6 +46,12 @@ class Sides:
             found.append(Difference(float(_p_values(sizes, is_member, "two-sided")), "rows"))
         if self._has_features:
             found += [self._in_a_column(), self._in_columns_together(has_labels)]
+            if isinstance(self.members.features, Texts):
+                found = [
+                    each._replace(kind="words") if each.kind == "features" else each
+                    for each in found
+                ]
+                found.append(self._in_words())
         return [each._replace(p_value=min(each.p_value * len(found), 1)) for each in found]
 
     def members_repeat(self) -> bool:
@@ -116,6 +124,15 @@ class Sides:
         return Difference(
             float(p_values[best] * len(p_values)), "features", tuple(names[best : best + 1])
         )
+
+    def _in_words(self) -> Difference:
+        """Rare words, such as dates and names, which the main directions leave out."""
+        from sklearn.linear_model import Ridge
+
+        words = word_weights([text for s in self._samples for text in as_texts(s.features).strings])
+        trains = np.arange(words.shape[0]) % 2 == 0
+        scores = Ridge().fit(words[trains], self._is_member[trains]).predict(words[~trains])
+        return Difference(float(_p_values(scores, self._is_member[~trains], "greater")), "words")
 
     def _in_columns_together(self, has_labels: bool) -> Difference:
         from sklearn.ensemble import HistGradientBoostingClassifier

@@ -58,6 +58,8 @@ class _Judge:
                 *unclear,
             ]
         against = [f"As you allowed, this is against {weaker}."] if weaker else []
+        if summary["release"] == "api":
+            against += verdict.by_release(summary)
         if unclear:
             return ["undecided", *unclear, *against]
         assert self._headline

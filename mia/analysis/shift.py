@@ -25,6 +25,11 @@ _COLUMNS = (
     "two sets come from different times or places, or were prepared differently, take non-members "
     "that were held out at random and prepare both alike."
 )
+_TEXTS = (
+    "That happens when the two sets are split by date, topic or source, or were cleaned "
+    "differently: take non-members that were held out at random. If documents were cut into "
+    "chunks, name each chunk's document with person= or --person."
+)
 _TEST_SET = (
     "Non-members come from the test set, which may differ from the training set. An attack "
     "can find that difference in a model that leaks nothing, so these figures may overstate "
@@ -48,6 +53,7 @@ def shift(split: Split, seed: int, has_labels: bool, noticed: Sequence[Finding])
         difference = min(found, key=lambda each: (each.kind != "rows", each.p_value))
         resampled = repeats or any(each.kind in ("classes", "labels") for each in found)
         remedy = _ROWS if difference.kind == "rows" else _OVERSAMPLED if resampled else _COLUMNS
+        remedy = _TEXTS if difference.kind == "words" and not resampled else remedy
         message = (
             f"Members and non-members can be told apart without the model, by "
             f"{_where(difference, repeats)}. An attack may find that difference instead of "
@@ -68,6 +74,8 @@ def _where(difference: Difference, members_repeat: bool) -> str:
         return "the number of rows that each person has"
     if members_repeat:
         return "rows that repeat among the members"
+    if difference.kind == "words":
+        return "their words"
     if not difference.columns:
         return "their colours and layout"
     return f"the column{'s' * (len(difference.columns) > 1)} {listed(difference.columns)}"

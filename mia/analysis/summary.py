@@ -80,6 +80,7 @@ class AttackRow(AttackFigures):
     seconds: float
     seconds_in_this_run: float
     new_queries: int | None
+    reads_weights: bool
     denoise: dict[str, Any] | None
     groups: NotRequired[list[GroupRow]]
 
@@ -114,6 +115,7 @@ class Run(TypedDict):
     findings: list[Finding]
     attacks: list[AttackRow]
     attacker: Strength | None
+    release: str | None
 
 
 class Headline(TypedDict):
@@ -149,6 +151,7 @@ class Bounds(Run):
     """With what all attacks show together."""
 
     headline: Headline | None
+    by_queries: Headline | None  # where some attacks read the weights: the best of the others
     tpr_lower_bound: float
     exposure: list[Exposure]
     epsilon: Epsilon

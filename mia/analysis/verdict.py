@@ -67,9 +67,15 @@ def concluded(summary: Run, scores: pd.DataFrame, parts: Parts = ()) -> Summary:
         for name, own in by_attack("score").items()
     }
     headline, lower = _headline(rows, ranks, roles, level)
+    asking, by_queries = [row for row in rows if not row["reads_weights"]], None
+    if 0 < len(asking) < len(rows):
+        by_queries, _ = _headline(
+            asking, {r["name"]: ranks[r["name"]] for r in asking}, roles, level
+        )
     bounds: Bounds = {
         **summary,
         "headline": headline,
+        "by_queries": by_queries,
         "tpr_lower_bound": lower,
         "exposure": exposure.exposures(parts, people, roles, ranks, level, ALPHA / 2),
         "epsilon": _epsilon(list(by_attack("p_value").values()), roles),
@@ -98,6 +104,19 @@ def weaker_attacker(summary: Run) -> str | None:
     """Who an audit stands for, if that is not the strongest attacker that mia has."""
     lacks = [lack["attacker"] for lack in lacks_of(summary)]
     return f"a weaker attacker, who {listed(lacks)}" if lacks else None
+
+
+def by_release(summary: Bounds) -> list[str]:
+    """Which of the two attackers the figures are for."""
+    if summary["release"] == "api":
+        return ["That is for an attacker who can only query, as the release is an API."]
+    if not (own := summary["by_queries"]):
+        return []
+    low, high = (percent_above(end, own["level"]) for end in own["tpr_interval"])
+    return [
+        "That is for an attacker who has the model's file. One who can only query finds "
+        f"{percent(own['tpr'])} ({low} to {high})."
+    ]
 
 
 def drift_caveats(summary: Run) -> list[str]:
@@ -133,6 +152,7 @@ def verdict_of(summary: Bounds) -> Verdict:
         if lower <= level or severity_of(estimate, level) != severity_of(tpr, level):
             tpr, lower, where = estimate, own["tpr_lower_bound"], f" in {name}"
             figures = [figures[1], f"Over all {unit_of(summary)}:", _uncapitalised(figures[0])]
+    figures += by_release(summary)
     if weaker := weaker_attacker(summary):
         figures.append(f"These figures are for {weaker}.")
     if lower > level:

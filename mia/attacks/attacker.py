@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mia.arrays import Floats
+from mia.arrays import Floats, Ints
 from mia.attacks.regressors.backbones import Backbone
 from mia.data.modalities.images import VIEWS, View
 from mia.data.records import Records
@@ -20,7 +20,7 @@ from mia.training.regression import FittedRegressor, OnFeatures, Regressor, Sign
 class Attacker:
     """Nothing here tells which candidates are members."""
 
-    target: LabModel  # an Oracle, which answers and does nothing else
+    target: LabModel  # an Oracle, which answers, and shows its weights if `needs` asks
     candidates: Records  # members, non-members and calibration records, shuffled and renumbered
     public: Records  # known non-members in random order, to fit and tune on
     held_out: Records  # more of them, only to report the loss of an attack's thresholds
@@ -34,6 +34,15 @@ class Attacker:
     backbone: Callable[[Backbone], LabModel]  # its `predict` gives the features of images
     # A cached array, by a fingerprint of all that it is computed from.
     remember: Callable[[str, Callable[[], Floats]], Floats]
+
+    def by_id(self) -> tuple[Records, Ints]:
+        """The candidates and the public records, with their places in those two together.
+
+        An audit's folds split the same records anew. In this order they share what is cached.
+        """
+        records = Records.concatenate([self.candidates, self.public])
+        order = np.argsort(records.ids)
+        return records.take(order), order
 
     def signal(
         self, records: Records, name: SignalName = "hinge", views: Sequence[View] = VIEWS[:1]

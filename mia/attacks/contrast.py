@@ -1,6 +1,8 @@
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
+from scipy import linalg, optimize
 
 from mia.arrays import Floats
 from mia.attacks.attacker import Attacker
@@ -11,6 +13,7 @@ from mia.runtime.hardware import one_blas_thread
 from mia.settings import settings
 
 _PRIOR_RECORDS = 10  # a class with few public records borrows from the others
+_RIDGE = 0.1
 
 
 @settings
@@ -46,3 +49,22 @@ def contrast(attacker: Attacker, evidence: Floats) -> Floats:
     n = len(attacker.candidates)
     is_candidate = np.arange(len(evidence)) < n
     return fit_combiner(evidence, is_candidate, attacker.seed, mixed=True)(evidence[:n])
+
+
+def blend(attacker: Attacker, evidence: Floats, expected: Sequence[float]) -> Floats:
+    """A sum of scores that each rise with membership, for evidence too faint for `contrast`.
+
+    No weight is negative, and the weights best tell the candidates from the public records.
+    `expected` is added to each column's difference between the two, in standard errors.
+    """
+    n = len(attacker.candidates)
+    public = evidence[n:]
+    spread = public.std(axis=0)
+    standard = (evidence - public.mean(axis=0)) / np.where(spread > 0, spread, np.inf)
+    error = np.sqrt(1 / n + 1 / len(public))
+    gaps = standard[:n].mean(axis=0) + error * np.array(expected)
+    moments = standard[n:].T @ standard[n:] / len(public) + _RIDGE * np.eye(len(gaps))
+    root = linalg.cholesky(moments)
+    weights = optimize.nnls(root, linalg.solve_triangular(root, gaps, trans="T"))[0]
+    weights[0] += not weights.any()
+    return standard[:n] @ weights / np.linalg.norm(root @ weights)

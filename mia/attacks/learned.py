@@ -12,7 +12,6 @@ from mia.attacks.needs import Needs
 from mia.attacks.regressors.combiner import fit_combiner
 from mia.attacks.surrogate import NeighbourAttack
 from mia.attacks.surrogate.evidence import Evidence, TargetEvidence
-from mia.attacks.surrogate.neighbours import Neighbours
 from mia.lab.shadows import with_all_for_none
 from mia.runtime.hardware import one_blas_thread
 from mia.settings import settings
@@ -51,7 +50,10 @@ class Learned(NeighbourAttack):
         with one_blas_thread():
             values, references = self.gather(
                 attacker,
-                [Neighbours.target_evidence, lambda shard: shard.shadow_evidence(shadows.models)],
+                [
+                    lambda own: own.target_evidence(),
+                    lambda own: own.shadow_evidence(shadows.models),
+                ],
             )
             evidence = TargetEvidence(values)
             surrogate = contrast(attacker, evidence.plain_first)
@@ -60,8 +62,8 @@ class Learned(NeighbourAttack):
             imitation = _imitate(
                 target, references[:n], seen[:n], spread, shadows.plan.group_size, attacker.seed
             )
-        is_table = attacker.public.modality.has_columns
-        weight = _SURROGATE_WEIGHT if is_table else _SURROGATE_WEIGHT_ON_IMAGES
+        are_images = attacker.public.modality.has_pixels
+        weight = _SURROGATE_WEIGHT_ON_IMAGES if are_images else _SURROGATE_WEIGHT
         return trust * (imitation + weight * surrogate) + (1 - trust) * surrogate
 
 

@@ -10,6 +10,7 @@ SHADOWS_NEED = (
     "Shadows need labels, and a model that can be cloned and refitted or a `train` function. "
     "Give those, or choose attacks without shadows, such as surrogate"
 )
+GIVE_BASE = "Give that as base= or --base, or its saved answers as base_logprobs"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,7 +19,10 @@ class Needs:
 
     Args:
         outputs: "classes" for a classifier with one class a record, "probabilities" for any
-            classifier, or "any".
+            classifier, "tokens" for a language model, or "any".
+        base: It compares a language model with the one that it was tuned from.
+        distributions: It reads a language model's probabilities of other tokens too.
+        weights: It reads the target's weights, and so stands for an attacker who has the file.
         features: The attack reads the records' features.
         live_queries: It asks the target about records that it has altered.
         shadows: How many shadow models it trains.
@@ -33,7 +37,10 @@ class Needs:
         "needs the records' features"
     """
 
-    outputs: Literal["any", "probabilities", "classes"] = "any"
+    outputs: Literal["any", "probabilities", "classes", "tokens"] = "any"
+    base: bool = False
+    distributions: bool = False
+    weights: bool = False
     features: bool = False
     live_queries: bool = False
     shadows: int = 0
@@ -45,15 +52,21 @@ class Needs:
     def unmet(self, means: "Means") -> str | None:
         """The first need that is not met, with the remedy."""
         task = means.task
-        if not {"classes": task.has_classes, "probabilities": task.has_probabilities}.get(
-            self.outputs, True
-        ):
-            what = (
-                "one class a record"
-                if self.outputs == "classes"
-                else "a classifier's probabilities"
-            )
+        kinds = {
+            "classes": (task.has_classes, "one class a record"),
+            "probabilities": (task.has_probabilities, "a classifier's probabilities"),
+            "tokens": (task.has_tokens, "a causal language model"),
+            "any": (True, ""),
+        }
+        is_met, what = kinds[self.outputs]
+        if not is_met:
             return f"needs {what}, and the task is {task.name}. Choose another, such as surrogate"
+        if self.base and not means.base:
+            return f"needs the model that this one was tuned from. {GIVE_BASE}"
+        if self.distributions and not means.distributions:
+            return "needs the probabilities of all tokens, which were not saved. Give the model"
+        if self.weights and means.without_weights:
+            return f"reads the weights, but {means.without_weights}"
         if self.features and not means.features:
             return "needs the records' features. Give them, or choose contrast"
         if self.live_queries and not means.live_queries:
@@ -73,3 +86,6 @@ class Means(NamedTuple):
     live_queries: bool = True
     shadows: bool = True
     online: bool = True
+    base: bool = True
+    distributions: bool = True
+    without_weights: str | None = None  # the reason, with the remedy

@@ -2,14 +2,15 @@
 
 from contextlib import suppress
 from functools import partial
-from typing import Any, NoReturn, Self
+from typing import Any, Literal, NoReturn, Self
 
+import numpy as np
 import pandas as pd
-from pydantic import ValidationError
 
 from mia.analysis import gate, verdict
 from mia.analysis.summary import Finding
 from mia.analysis.words import percent
+from mia.arrays import Ints
 from mia.attacks.base import Attack
 from mia.attacks.marginal import Marginal
 from mia.attacks.needs import SHADOWS_NEED, Means
@@ -28,9 +29,11 @@ from mia.lab.shadows import Shadows, train_shadows
 from mia.report.results import Results
 from mia.runtime import progress
 from mia.runtime.scratch import scratch_folder
-from mia.settings import Levels, Natural, Positive, Several, describe, settings
+from mia.settings import Levels, Natural, Positive, Several, checked, describe, settings
 from mia.stats.calibration import records_needed
+from mia.stats.collection import collection_p_value
 from mia.tasks.scores import Scores
+from mia.training.base import Learner
 
 _NOTES_ON_DECISIONS = (
     "shift",
@@ -39,7 +42,10 @@ _NOTES_ON_DECISIONS = (
     "no_features",
     "varying_answers",
     "coarse",
+    "no_base",
+    "empty_texts",
 )
+_NOT_YET = "only those of language models can be read"
 
 
 @settings
@@ -52,17 +58,11 @@ class Audit:
     max_tpr: float | None = None  # the release gate's limit, at the first level
     allow_weak: bool = False  # the gate may pass on an audit that is not full strength
     export_shadows: bool = False
+    release: Literal["weights", "api"] = "weights"  # what others get of the model
 
     @classmethod
     def checked(cls, **options: Any) -> Self:
-        try:
-            audit = cls(**options)
-        except ValidationError as error:
-            problem = error.errors()[0]
-            name, reason = problem["loc"][0], problem["msg"].removeprefix("Value error, ")
-            if name in ("fpr", "max_tpr"):
-                reason = "give a fraction between 0 and 1, such as 0.01 for 1%"
-            raise InputError(f"{name}={problem['input']} is not possible: {reason}.") from error
+        audit = checked(cls, **options)
         if audit.max_tpr is not None:
             gate.check_limit(audit.max_tpr, audit.fpr[0])
         choice.chosen(audit.attacks or (), audit.n_shadows)
@@ -72,6 +72,8 @@ class Audit:
         """`shadows` are the user's own, if any."""
         _check_sizes(subject, MIN_RECORDS_PER_ROLE)
         subject.check_labels(of_members=True)
+        if shadows is not None and subject.records.task.has_tokens:
+            raise InputError("Give a language model's shadows as `train`, or use mia.audit_scores.")
         if not (task := subject.records.task).has_classes:
             progress.say(f"The task is {task.name}.")
         results = self._results(
@@ -94,9 +96,20 @@ class Audit:
                 f"are {known:,}. Give more, or raise the FPR."
             )
         results = self._results(subject, knows_members=False)
-        table = results.scores[results.scores["role"] == "member"].reset_index(drop=True)
+        scores, asked = results.scores, np.flatnonzero(subject.is_member)
+        table = scores[scores["role"] == "member"].set_index("record").reindex(asked)
+        table = table.reset_index(names="record").fillna({"p_value": 1.0})  # an empty text
+        if subject.ids is not None:
+            table["id"] = subject.ids.array[asked]
         table = table.filter(["record", "id", "score", "p_value"]).assign(
             member=table["p_value"] <= level
+        )
+        each = scores.drop_duplicates("person") if "person" in scores else scores
+        table.attrs["collection_p_value"] = collection_p_value(
+            *(
+                column.to_numpy()
+                for column in (each["score"], each["role"] == "member", each["fold"])
+            )
         )
         table.attrs["findings"] = [
             each for each in results.summary["findings"] if each["kind"] in _NOTES_ON_DECISIONS
@@ -112,18 +125,20 @@ class Audit:
         if knows_members and not self.attacks:
             rows, sampled = budget.affordable_rows(subject, self.time_budget, self.seed)
             noticed += sampled
-        members, nonmembers = (
-            subject.records.take(rows[subject.is_member[rows] == side]) for side in (True, False)
-        )
-        none = nonmembers.take(slice(0))
-        split = Split(members, nonmembers, calibration=none, public=none)
         # What the attacks compute from the user's data is gone when the audit ends.
         with scratch_folder() as cache:
             lab = Lab(cache)
-            pipeline = Pipeline(lab, split, self.fpr, self.seed, subject.groups, subject.has_labels)
+            pipeline = self._pipeline(lab, subject, rows)
+            members, nonmembers = pipeline.split.member, pipeline.split.nonmember
             ids, source = pipeline.blinded.record_ids, subject.source
             refit = Refit(subject, ids) if source and source.train and source.labels else None
-            means = Means(members.task, members.has_features, source is not None, refit is not None)
+            means = Means(
+                members.task,
+                members.has_features,
+                source is not None,
+                refit is not None,
+                without_weights=_NOT_YET,
+            )
             given = outside.join(pipeline) if outside else []
             if outside:
                 means = means._replace(shadows=True, online=outside.are_online)
@@ -141,7 +156,7 @@ class Audit:
             pipeline.check(attacks, means)
             model = Answered(subject, ids, subject.outputs, source and source.model)
             threat = ThreatModel(
-                shadow=lambda _: refit or _no_shadows(), shadows_match=True, given=given
+                shadow=lambda _: refit or no_shadows(), shadows_match=True, given=given
             )
             if knows_members:
                 shadows = None if outside else pipeline.prepare_shadows(attacks, threat)
@@ -152,15 +167,38 @@ class Audit:
                 )
             target = MemoryModel(model, model, 0)
             results = pipeline.run(attacks, target, threat, None, noticed, self.export_shadows)
+        self._conclude(results, subject, attacks, is_complete, pipeline)
+        return results
+
+    def _pipeline(self, lab: Lab, subject: Subject, rows: Ints) -> Pipeline:
+        members, nonmembers = (
+            subject.records.take(rows[subject.is_member[rows] == side]) for side in (True, False)
+        )
+        none = nonmembers.take(slice(0))
+        split = Split(members, nonmembers, calibration=none, public=none)
+        return Pipeline(lab, split, self.fpr, self.seed, subject.groups, subject.has_labels)
+
+    def _conclude(
+        self,
+        results: Results,
+        subject: Subject,
+        attacks: list[Attack],
+        is_complete: bool,
+        pipeline: Pipeline,
+    ) -> None:
         summary = results.summary
+        summary["release"] = self.release
         summary["config"] = describe(self) | {"attacks": describe(attacks)}
         summary["attacker"] = strength.attacker_of(
-            attacks, summary["findings"], is_complete, pipeline.plan
+            attacks, self._weaknesses(summary["findings"]), is_complete, pipeline.plan
         )
         summary["verdict"] = verdict.verdict_of(summary)
         if subject.ids is not None:
             results.scores["id"] = subject.ids.array[results.scores["record"].to_numpy()]
-        return results
+
+    def _weaknesses(self, found: list[Finding]) -> list[Finding]:
+        """Those that may keep an audit from full strength."""
+        return found
 
     def _attacks(self, usual: list[Attack], n_shadows: int | None) -> tuple[list[Attack], bool]:
         """With whether they leave out none that mia would choose."""
@@ -184,7 +222,7 @@ class Audit:
         lab: Lab,
         pipeline: Pipeline,
         means: Means,
-        refit: Refit | None,
+        refit: Learner | None,
         noticed: list[Finding],
     ) -> list[Attack]:
         plan, count = pipeline.plan, self.n_shadows
@@ -209,7 +247,7 @@ class Audit:
         return []
 
 
-def _no_shadows() -> NoReturn:
+def no_shadows() -> NoReturn:
     """For an attack that did not declare its shadows."""
     raise InputError(f"{SHADOWS_NEED}.")
 

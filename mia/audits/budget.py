@@ -12,6 +12,7 @@ from mia.audits.subject import Subject
 from mia.lab.lab import Lab
 from mia.lab.shadows import MAX_GROUP, ShadowPlan, train_shadows
 from mia.runtime.seeds import derive_rng
+from mia.stats.people import People
 from mia.tasks.scores import Scores
 from mia.training.base import Learner
 
@@ -25,7 +26,7 @@ _ROWS_FOR_WIDTH = 2000
 
 def affordable_rows(subject: Subject, time_budget: float, seed: int) -> tuple[Ints, list[Finding]]:
     """Fewer people, rather than a weaker attack, where the surrogate would take too long."""
-    records, people = subject.records, subject.records.people
+    records = subject.records
     if not records.has_features or isinstance(records.task, Scores):
         return records.ids, []
     seconds = _SECONDS
@@ -37,20 +38,33 @@ def affordable_rows(subject: Subject, time_budget: float, seed: int) -> tuple[In
             n_fitted = len(records.classes) - records.task.has_classes
             seconds *= 1 + _PER_FURTHER_CLASS * (n_fitted - 1)
     share = max(time_budget / 2, _MIN_SAMPLE * _SECONDS) / (seconds * len(records))
-    size = max(round(share * len(people)), min(len(people), _MIN_SAMPLE // 10))
-    if size >= len(people):
-        return records.ids, []
+    share = max(share, _MIN_SAMPLE / 10 / len(records.people))
+    return sample(subject, records.ids, share, 2 * seconds * len(records), time_budget, seed)
+
+
+def sample(
+    subject: Subject,
+    rows: Ints,
+    share: float,
+    seconds_for_all: float,
+    time_budget: float,
+    seed: int,
+) -> tuple[Ints, list[Finding]]:
+    """A share of the people in these rows, with both roles as evenly as they allow."""
+    people = People.of(None if (own := subject.records.person) is None else own[rows], len(rows))
+    if (size := round(share * len(people))) >= len(people):
+        return rows, []
     order = derive_rng(seed, "sample").permutation(len(people))
-    is_member = subject.is_member[people.first_rows][order]
+    is_member = subject.is_member[rows][people.first_rows][order]
     smaller, larger = sorted((order[is_member], order[~is_member]), key=len)
     smaller = smaller[: size // 2]
-    rows = np.sort(people.rows_of(np.r_[smaller, larger[: size - len(smaller)]]))
+    kept = np.sort(rows[people.rows_of(np.r_[smaller, larger[: size - len(smaller)]])])
     message = (
-        f"To fit the time budget of {time_budget:g} s, a random {len(rows):,} of the "
-        f"{len(records):,} records were audited. With all of them an attack may find more: raise "
-        f"the time budget to {math.ceil(2 * seconds * len(records)):,} s or more."
+        f"To fit the time budget of {time_budget:g} s, a random {len(kept):,} of the "
+        f"{len(rows):,} records were audited. With all of them an attack may find more: raise "
+        f"the time budget to {math.ceil(seconds_for_all):,} s or more."
     )
-    return rows, [{"kind": "sampled", "message": message}]
+    return kept, [{"kind": "sampled", "message": message}]
 
 
 def affordable_shadows(

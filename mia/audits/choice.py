@@ -18,10 +18,14 @@ from mia.tasks.scores import Scores
 _FEW_MEMBERS = 0.15  # of the candidates: too few to show in a contrast with the public records
 
 
+def are_mixed(n_members: int, n_nonmembers: int) -> bool:
+    return n_members >= _FEW_MEMBERS * (n_members + n_nonmembers / 2)
+
+
 def without_shadows(means: Means, n_members: int, n_nonmembers: int) -> Attack:
     if isinstance(means.task, Scores):  # the user's score is the attack
         return Marginal()
-    mixed = n_members >= _FEW_MEMBERS * (n_members + n_nonmembers / 2)
+    mixed = are_mixed(n_members, n_nonmembers)
     return _first_able(
         means, Surrogate(backbone=None, contrast=mixed), Contrast() if mixed else Marginal()
     )

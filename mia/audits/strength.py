@@ -20,6 +20,9 @@ _WEAKNESSES = {
     "classes_only": "sees only the predicted class",
     "coarse": "sees only coarse outputs",
     "own_score": "has only your score",
+    "no_base": "does not have the base model",
+    "no_weights": "does not read the weights",
+    "saved_tokens": "sees only the probabilities of a text's own tokens",
     "no_shadows": "has no shadow models",
     "shadow_mismatch": "has shadows unlike the model",
     "outside_shadows": "has shadows that were made elsewhere",
@@ -28,11 +31,6 @@ _WEAKNESSES = {
     "shared_people": "asks about rows and not people",
 }
 _ROWS_COMPARED = 5000
-_CHOSEN: Lack = {
-    "kind": "chosen_attacks",
-    "attacker": "runs only the attacks that you chose",
-    "remedy": "Leave the choice of attacks to mia, or include `learned` and give a limit.",
-}
 _OWN_SCORE = (
     "Only your own score was tested, and another may find much more. For a classifier or a "
     "regression model, mia.audit runs the strongest attacks."
@@ -46,7 +44,7 @@ CANNOT_REFIT = (
 def lacking_in(subject: Subject) -> list[Finding]:
     """What shows before any attack has run."""
     if isinstance(subject.records.task, Scores):
-        return [{"kind": "own_score", "message": _OWN_SCORE}, *_shared_people(subject)]
+        return [{"kind": "own_score", "message": _OWN_SCORE}, *shared_people(subject)]
     is_own = subject.source and adapter_of(subject.source.model).answers_in_full(
         subject.records.task
     )
@@ -57,8 +55,7 @@ def lacking_in(subject: Subject) -> list[Finding]:
         "the labels: an attacker who knows them may find much more.",
         "no_features": not subject.records.has_features
         and "There are no features that the attacks can read, and an attacker who has some may "
-        "find much more. Give them, as columns or images; for free text, give the word counts or "
-        "embeddings and the model that takes those.",
+        "find much more. Give them, as columns, images or text.",
         "classes_only": classes_only
         and "The outputs are predicted classes only. An attacker who has the scores behind them, "
         "or asks about nearby records, may find much more. Give a function or model with "
@@ -76,10 +73,10 @@ def lacking_in(subject: Subject) -> list[Finding]:
     found: list[Finding] = [
         {"kind": kind, "message": text} for kind, text in messages.items() if text
     ]
-    return found + _shared_people(subject)
+    return found + shared_people(subject)
 
 
-def _shared_people(subject: Subject) -> list[Finding]:
+def shared_people(subject: Subject) -> list[Finding]:
     message = (
         f"{subject.n_shared_ids:,} ids occur among both members and non-members. If they name "
         "people, anyone with a row in training is a member, and these figures understate the "
@@ -108,8 +105,15 @@ def attacker_of(
         if (kind := finding["kind"]) in _WEAKNESSES
     }
     counts = [plan.rounded(needs_of(attack).shadows) for attack in attacks if is_strongest(attack)]
+    needed = "`learned` and give a limit"
+    if plan.candidates.task.has_tokens:
+        counts, needed = [], "`surrogate` and, unless the release is an API, `gradient`"
     if not is_complete:
-        lacks["chosen_attacks"] = _CHOSEN
+        lacks["chosen_attacks"] = {
+            "kind": "chosen_attacks",
+            "attacker": "runs only the attacks that you chose",
+            "remedy": f"Leave the choice of attacks to mia, or include {needed}.",
+        }
     # With one group, no shadow can stand in for the target while `learned` trains.
     wanted = 2 * plan.group_size
     return {

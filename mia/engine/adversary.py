@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mia.attacks.attacker import Attacker
-from mia.attacks.base import Attack, DecidedScores, Outcome, scores_of
+from mia.attacks.base import Attack, DecidedScores, Outcome, needs_of, scores_of
 from mia.data.blinding import Fold
 from mia.data.records import Records
 from mia.defenses import applying
@@ -71,7 +71,8 @@ class Adversary:
         if denoiser and self.denoising:
             self.denoising["seconds_per_record"] = _speed(denoiser, target, records.candidates)
         counter = QueryCounter(records)
-        outcome = attack.score(self._attacker(target, denoiser, records, counter))
+        attacker = self._attacker(target, denoiser, records, counter, needs_of(attack).weights)
+        outcome = attack.score(attacker)
         self.new_queries += counter.count
         return outcome
 
@@ -81,6 +82,7 @@ class Adversary:
         denoiser: Denoiser | None,
         records: Fold,
         counter: QueryCounter | None = None,
+        with_weights: bool = False,
     ) -> Attacker:
         lab, name, seed = self._lab, self._name, derive_seed(self._seed, "attack")
         informed = self._threat.informed
@@ -88,7 +90,7 @@ class Adversary:
         def seen(model: LabModel, denoises: bool, counter: QueryCounter | None = None) -> LabModel:
             if denoiser and denoises:
                 model = applying.denoised(model, denoiser)
-            return Oracle.of(model, counter)
+            return Oracle.of(model, counter, with_weights and counter is not None)
 
         def shadows(plan: ShadowPlan, count: int) -> Shadows:
             pool = self.shadows(plan, count, defended=informed)

@@ -11,19 +11,25 @@ from mia.data.blinding import Fold
 from mia.data.records import Records
 from mia.lab.handles import LabModel, Method
 from mia.runtime.sealing import Sealed
+from mia.tasks.tokens import Tokens
 from mia.training.base import Curves
+from mia.training.weights import Weights
 
 _ROWS_COMPARED = 4096  # at once
 
 
 @dataclass(frozen=True)
 class Oracle(LabModel):
-    """It only answers: it leads neither to training records nor to the model behind a defense."""
+    """It leads neither to training records nor to the model behind a defense."""
 
     ask: Callable[[Method | None, Records], Floats]  # None: for the probabilities
+    ask_tokens: Callable[[Records], Tokens]
+    released: Callable[[], Weights] | None
 
     @classmethod
-    def of(cls, model: LabModel, counter: "QueryCounter | None" = None) -> "Oracle":
+    def of(
+        cls, model: LabModel, counter: "QueryCounter | None" = None, with_weights: bool = False
+    ) -> "Oracle":
         methods: dict[Method | None, Callable[[Records], Floats]] = {
             "logits": model.outputs,
             "reduced_logits": model.reduced_logits,
@@ -37,7 +43,23 @@ class Oracle(LabModel):
                 counter.note(records)
             return methods[method](records)
 
-        return cls(None, Sealed(ask))
+        def ask_tokens(records: Records) -> Tokens:
+            if counter:
+                counter.note(records)
+            return model.tokens(records)
+
+        released = Sealed(model.weights) if with_weights else None
+        return cls(None, Sealed(ask), Sealed(ask_tokens), released)
+
+    def tokens(self, records: Records) -> Tokens:
+        return self.ask_tokens(records)
+
+    def weights(self) -> Weights:
+        """Only for an attack that has declared that it needs them."""
+        if self.released is None:
+            return super().weights()
+        key, opened = self.released()
+        return Weights(key, Sealed(opened))
 
     @property
     def is_new(self) -> bool:

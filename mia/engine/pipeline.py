@@ -29,8 +29,8 @@ from mia.tasks.base import Parts
 from mia.training.base import Checkable
 
 _LIBRARIES = (
-    "mia-lab", "catboost", "numpy", "opacus", "optuna", "pandas", "pytorch-lightning",
-    "scikit-learn", "scipy", "timm", "torch",
+    "mia-lab", "catboost", "numpy", "opacus", "optuna", "pandas", "peft", "pytorch-lightning",
+    "scikit-learn", "scipy", "timm", "torch", "transformers",
 )  # fmt: skip
 
 
@@ -128,6 +128,7 @@ class Pipeline:
             "findings": found + findings.useless_denoiser(rows),
             "attacks": list(rows),
             "attacker": None,
+            "release": None,
         }
         summary, curves = concluded(run, scores, self._parts()), self._lab.ledger.curves
         if not export_shadows:
@@ -162,6 +163,7 @@ class Pipeline:
             "seconds": seconds + lab.ledger.seconds_saved(n_used),
             "seconds_in_this_run": seconds,
             "new_queries": adversary.new_queries,
+            "reads_weights": needs_of(attack).weights,
             "denoise": adversary.denoising,
             **evaluation.figures(blinded, outcome, columns["p_value"], self._fpr),
         }

@@ -25,7 +25,7 @@ from mia.runtime import sharing
 FORMAT = 1
 KINDS = (
     "models", "helpers", "backbones", "regressors", "searches", "arrays", "outputs",
-    "reduced_outputs", "steady_outputs", "images",
+    "reduced_outputs", "steady_outputs", "tokens", "paired_tokens", "images",
 )  # fmt: skip
 # Each run holds a lock of its own. Pruning takes the second, so that no run starts meanwhile.
 USERS, DOOR = "user-*.lock", "door.lock"

@@ -1,9 +1,10 @@
 """Trained models as the lab hands them out: queried in batches, with their outputs checked."""
 
 import json
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,23 +14,32 @@ from scipy import special
 from mia.arrays import Floats, Ints
 from mia.data.batches import in_batches, in_equal_batches
 from mia.data.records import Records
-from mia.errors import MiaError
+from mia.errors import InputError, MiaError
 from mia.lab import reduced
 from mia.lab.cache import Cache, Entry, Save
 from mia.lab.ledger import Ledger
 from mia.tasks.base import Signal
+from mia.tasks.tokens import Tokens
 from mia.training.base import Curves, Model, asker_of, curves_of
+from mia.training.weights import Openable, Weights
 
 _CURVES, _OUTPUTS = "curves.json", "outputs.npy"
-_KINDS = {"reduced_logits": "reduced_outputs", "steady_logits": "steady_outputs"}
+_KINDS = {
+    "reduced_logits": "reduced_outputs",
+    "steady_logits": "steady_outputs",
+    "tokens": "tokens",
+    "paired_tokens": "paired_tokens",
+}
 _LOGITS_PER_BLOCK, _LOGITS_PER_QUERY = 1 << 17, 1 << 24
 
-Method = Literal["logits", "reduced_logits", "steady_logits", "predict"]
+Method = Literal["logits", "reduced_logits", "steady_logits", "predict", "tokens", "paired_tokens"]
 
 
 @dataclass(frozen=True)
 class LabModel(ABC):
     recipe: Any
+    # A language model is asked together with its base, once for all attacks.
+    beside_base: bool = field(default=False, kw_only=True)
 
     @property
     @abstractmethod
@@ -45,7 +55,17 @@ class LabModel(ABC):
 
     def outputs(self, records: Records) -> Floats:
         """One finite column for each of the records' `classes`: logits, or predicted values."""
+        if records.task.has_tokens:
+            tokens = self.tokens(records)
+            return tokens.mean(tokens["log_p"])[:, None]
         return self._per_class(self._outputs("logits", records), records)
+
+    def tokens(self, records: Records) -> Tokens:
+        """A language model's answers."""
+        return Tokens(self._outputs("paired_tokens" if self.beside_base else "tokens", records))
+
+    def weights(self) -> Weights:
+        raise InputError("The target's weights are not at hand. Choose an attack that only asks.")
 
     def logits(self, records: Records) -> Floats:
         """A classifier's outputs. A one-column binary output z becomes (0, z)."""
@@ -66,6 +86,8 @@ class LabModel(ABC):
 
     def _query(self, model: Any, method: Method, records: Records) -> Floats:
         def query(batch: Records) -> Floats:
+            if method in ("tokens", "paired_tokens"):
+                return model.tokens(batch, method == "paired_tokens").values
             ask = model.predict if method == "predict" else asker_of(model)
             steady = method == "steady_logits"
             outputs = in_equal_batches(ask, batch) if steady else np.asarray(ask(batch))
@@ -129,6 +151,16 @@ class MemoryModel(LabModel):
     model: Any
     seconds: float
     fresh: bool = True
+    key: str = field(default_factory=lambda: uuid.uuid4().hex, compare=False)
+
+    def tokens(self, records: Records) -> Tokens:
+        """Saved log-probabilities have only some of the columns."""
+        return self.model.tokens(records, self.beside_base)
+
+    def weights(self) -> Weights:
+        if not isinstance(self.model, Openable):
+            return super().weights()
+        return Weights(self.key, self.model.opened)
 
     @property
     def is_new(self) -> bool:
@@ -154,6 +186,10 @@ class CachedModel(LabModel):
     def save(model: Any, folder: Path) -> None:
         model.save(folder)
         (folder / _CURVES).write_text(json.dumps(curves_of(model)))
+
+    def weights(self) -> Weights:
+        key = f"{self.entry.digest} {self.entry.folder.name}"
+        return Weights(key, lambda: self.recipe.load(self.entry.folder).opened())
 
     @property
     def is_new(self) -> bool:

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 from typing import Any
 
 from mia.analysis import exposure
@@ -13,21 +14,11 @@ from mia.stats.calibration import records_needed
 
 REPORT_FILE = "report.html"
 
-_MOST_EXPOSED, _MAX_CLASSES, _MAX_JUDGED = 20, 30, 10
+_MAX_CLASSES, _MAX_JUDGED = 30, 10
 
 
 def render(results: Measured) -> str:
-    summary = results.summary
-    best = max(summary["attacks"], key=lambda row: row["auc"])
-    if summary["headline"]:
-        best = next(
-            row for row in summary["attacks"] if row["name"] == summary["headline"]["attack"]
-        )
-    scores = results.scores
-    members = scores[(scores["attack"] == best["name"]) & (scores["role"] == "member")]
-    if "person" in members:  # each by their most telling row
-        members = members.sort_values("row_score").drop_duplicates("person", keep="last")
-    exposed = members.nlargest(_MOST_EXPOSED, "score")
+    summary, best, exposed = results.summary, results.best_attack, results.most_exposed()
     classes = sorted(
         (row for row in best["classes"] if row["members"]), key=lambda row: -(row["tpr"] or 0)
     )
@@ -64,6 +55,7 @@ def template(name: str) -> Any:
     )
     environment.filters |= {
         "percent": lambda rate: "\N{EN DASH}" if rate is None else percent(rate),
+        "from_json": json.loads,
         "count": lambda count: "\N{EN DASH}" if count is None else f"{count:,}",
     }
     return environment.get_template(name)

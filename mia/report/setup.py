@@ -19,6 +19,7 @@ _IGNORED = {
     "cache_dir",
     "logger",
     "max_tpr",
+    "release",
     "export_shadows",
 }
 _OPAQUE = re.compile(r"<\w+>")

@@ -9,12 +9,13 @@ from mia.analysis.verdict import concluded
 
 _RUN = {
     "data": None, "sweep": None, "task": "classification", "people": None, "folds": 1,
-    "defense": None, "attacker": None,
+    "defense": None, "attacker": None, "release": None,
 }  # fmt: skip
 _ATTACK = {
     "shadow_size": None,
     "rethresholded_accuracy": None,
     "new_queries": None,
+    "reads_weights": False,
     "denoise": None,
 }
 
@@ -35,7 +36,10 @@ def upgrade(stored: dict[str, Any], scores: pd.DataFrame) -> Summary:
         return concluded(run, scores)
     lower = stored["headline"]["tpr_interval"][0] if stored["headline"] else 0.0
     verdict = {"severity": None} | stored["verdict"]
-    return cast(Summary, {"tpr_lower_bound": lower, "exposure": [], **run, "verdict": verdict})
+    return cast(
+        Summary,
+        {"tpr_lower_bound": lower, "exposure": [], "by_queries": None, **run, "verdict": verdict},
+    )
 
 
 def _utility(stored: dict[str, Any]) -> dict[str, Any]:

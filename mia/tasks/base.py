@@ -55,6 +55,7 @@ class Task(ABC):
     metric: ClassVar[str]  # the name of `utility`
     has_classes: ClassVar[bool] = False  # each record has one class, and its label is a number
     has_probabilities: ClassVar[bool] = False  # the outputs are logits
+    has_tokens: ClassVar[bool] = False  # models answer with `Tokens`, which attacks may read
     when_swapped: ClassVar[str] = (
         "The model fits the non-members better than the members. They may have been swapped: "
         "the members are the records that it was trained on."

@@ -7,7 +7,7 @@ import numpy as np
 
 from mia.arrays import Floats
 from mia.attacks.attacker import Attacker
-from mia.attacks.contrast import contrast
+from mia.attacks.contrast import blend, contrast
 from mia.attacks.needs import Needs
 from mia.attacks.queries import Queries, QueryingAttack
 from mia.attacks.regressors.backbones import Backbone
@@ -15,6 +15,7 @@ from mia.attacks.surrogate.classes import ClassNeighbours
 from mia.attacks.surrogate.evidence import TargetEvidence
 from mia.attacks.surrogate.neighbours import Neighbours
 from mia.attacks.surrogate.pulls import PullNeighbours
+from mia.attacks.surrogate.tokens import TokenEvidence
 from mia.data.modalities.encoding import Encoder as Encoder
 from mia.data.modalities.images import are_images as are_images
 from mia.data.records import Records
@@ -24,6 +25,7 @@ from mia.settings import settings
 
 _CELLS_PER_SHARD = 1 << 26  # of coordinates and logits; it bounds the memory
 _IMAGE_CELLS, _CELLS_PER_COLUMN, _CELLS_PER_CLASS = 1024, 4, 8
+_EXPECTED = 1.5  # on tokens, other scores join the surrogate's only where they clearly do better
 
 
 @settings
@@ -38,19 +40,22 @@ class NeighbourAttack(QueryingAttack):
 
     def check(self, records: Records) -> None:
         super().check(records)
-        if self.backbone and not records.modality.has_columns:
+        if self.backbone and records.modality.has_pixels:
             self.backbone.check(records)
 
     def gather(
         self,
         attacker: Attacker,
-        evidence: Sequence[Callable[[Neighbours], Floats]],
+        evidence: Sequence[Callable[[Neighbours | TokenEvidence], Floats]],
         transductive: bool = True,
     ) -> list[Floats]:
         """Of each kind of evidence, the rows for the candidates, then for the public records.
 
         Many records are dealt into shards, each with its share of both.
         """
+        if attacker.public.task.has_tokens:
+            source = TokenEvidence(attacker, transductive)
+            return [kind(source) for kind in evidence]
         parts = attacker.candidates, attacker.public
         width = _IMAGE_CELLS
         if (modality := attacker.public.modality).has_columns:
@@ -110,8 +115,14 @@ class Surrogate(NeighbourAttack):
     name: ClassVar[str] = "surrogate"
 
     def score(self, attacker: Attacker) -> Floats:
+        transductive, n = self.fit_on == "all", len(attacker.candidates)
+        is_plain = not (transductive and self.contrast)
+        if attacker.public.task.has_tokens:
+            scores = TokenEvidence(attacker, transductive).scores()
+            expected = [_EXPECTED, *[-_EXPECTED] * (scores.shape[1] - 1)]
+            return scores[:n, 0] if is_plain else blend(attacker, scores, expected)
         with one_blas_thread():
-            [values] = self.gather(attacker, [Neighbours.target_evidence], self.fit_on == "all")
-            if self.fit_on == "public" or not self.contrast:
-                return TargetEvidence(values).plain[: len(attacker.candidates)]
+            [values] = self.gather(attacker, [lambda own: own.target_evidence()], transductive)
+            if is_plain:
+                return TargetEvidence(values).plain[:n]
             return contrast(attacker, TargetEvidence(values).plain_first)

@@ -112,7 +112,7 @@ class Neighbours(ABC):
     @cached_property
     def _vectors(self) -> list[Floats]:
         plain = self.records.modality.embedded(self.records.features, self.known)
-        if self.backbone is None or self.records.modality.has_columns:
+        if self.backbone is None or not self.records.modality.has_pixels:
             return [plain]
         # A small network follows colour and layout, which a backbone has learnt to ignore.
         with progress.task("Computing the backbone's features"):

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from mia.data.text import frame_of
 from mia.errors import InputError
 
 _SEPARATORS = ",;\t|"
-_LINES_SAMPLED = 200
+_LINES_SAMPLED, _TITLE_LINES = 200, 5
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf|nan", re.IGNORECASE)
 
 
@@ -34,13 +35,15 @@ def read_cells(
     origin: Path | None = None,
     trim: bool = True,
     may_lack_header: bool = False,
+    texts: Sequence[str] = (),
 ) -> pd.DataFrame:
     """The cells under the header as text, without empty rows and unnamed filler columns.
 
-    Errors name `origin`, if the text was converted from that file.
+    Errors name `origin`, if the text was converted from that file. `texts` are the names that
+    a lone column of text may have.
     """
     try:
-        if not (layout := _find_layout(path, encoding)):
+        if not (layout := _find_layout(path, encoding, texts)):
             raise InputError(
                 f"{origin or path} holds no table. It needs a header and rows below it, with "
                 "columns separated by commas, semicolons, tabs, bars or spaces."
@@ -72,9 +75,13 @@ def read_cells(
     return cells[list(named)].set_axis(list(named.values()), axis=1)
 
 
-def _find_layout(path: Path, encoding: str) -> _Layout | None:
+def _find_layout(path: Path, encoding: str, texts: Sequence[str]) -> _Layout | None:
     with io.TextIOWrapper(pa.input_stream(path), encoding, newline="") as text:
         lines = list(islice(text, _LINES_SAMPLED))
+    names = {name.casefold() for name in texts}
+    for end, line in enumerate(lines[:_TITLE_LINES], 1):  # its texts may hold any separator
+        if (name := line.strip().strip('"').strip()).casefold() in names:
+            return _Layout(len(lines), 1, "\x1f", [name], end)
     layouts = [layout for mark in _SEPARATORS if (layout := _layout_with(mark, lines))]
     # Text has spaces in it, so they separate only where nothing else does.
     return max(layouts, default=None) or _one_column(lines) or _layout_with(" ", lines)

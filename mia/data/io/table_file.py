@@ -1,8 +1,9 @@
-"""Read a user's table from delimited text, Parquet, a workbook or NumPy's files."""
+"""Read a user's table from delimited text, JSON Lines, Parquet, a workbook or NumPy's files."""
 
 import codecs
 import tempfile
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -14,6 +15,7 @@ from mia.data.io import columns
 from mia.data.io.archives import DAMAGE
 from mia.data.io.array_files import read_npy, read_npz, with_lists_spread
 from mia.data.io.delimited import read_cells
+from mia.data.io.json_lines import read_json
 from mia.data.text import frame_of
 from mia.errors import InputError, first_line
 from mia.settings import UserPath, settings
@@ -21,6 +23,7 @@ from mia.settings import UserPath, settings
 MAX_BYTES, MAX_WORKBOOK_BYTES = 8 * 10**9, 5 * 10**8  # unpacked
 
 _PARQUET, _ARRAYS = (".parquet", ".pq"), (".npz", ".npy")
+_JSON = (".jsonl", ".ndjson", ".json")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _MARKS: dict[str, columns.DecimalMark] = {"point": ".", "comma": ","}
 _ROWS_SAMPLED = 1000
@@ -44,18 +47,25 @@ class TableFile:
     @property
     def is_typed(self) -> bool:
         """Whether the file records its columns' types. If not, `read` gives text."""
-        return self.path.suffix.lower() in _PARQUET + _ARRAYS
+        return self.path.suffix.lower() in _PARQUET + _ARRAYS or self._is_json
 
-    def read(self, trim: bool = True, may_lack_header: bool = False) -> pd.DataFrame:
+    @property
+    def _is_json(self) -> bool:
+        return self.path.name.lower().removesuffix(".gz").endswith(_JSON)
+
+    def read(
+        self, trim: bool = True, may_lack_header: bool = False, texts: Sequence[str] = ()
+    ) -> pd.DataFrame:
         """`trim` takes the spaces from around a text file's cells.
 
         With `may_lack_header`, the columns of a plain matrix are named by their numbers.
+        `texts` are the names that a file's only column may have. With them, lists stay in one cell.
         """
         if not self.path.exists():
             raise InputError(f"There is no file {self.path.absolute()}. Check the path.")
         try:
             self._check_size()
-            frame = self._parse(trim, may_lack_header)
+            frame = self._parse(trim, may_lack_header, texts)
         except (*DAMAGE, pa.ArrowException) as error:
             raise InputError(f"Cannot read {self.path} as a table: {first_line(error)}") from error
         if frame.empty:
@@ -96,17 +106,21 @@ class TableFile:
                 f"{limit / 1e9:g} GB. Save a random sample of its rows."
             )
 
-    def _parse(self, trim: bool, may_lack_header: bool) -> pd.DataFrame:
+    def _parse(self, trim: bool, may_lack_header: bool, texts: Sequence[str]) -> pd.DataFrame:
         suffix = self.path.suffix.lower()
-        if suffix in _PARQUET:
-            return with_lists_spread(read_parquet(self.path).reset_index(drop=True))
+        if suffix in _PARQUET or self._is_json:
+            frame = (
+                read_json(self.path, self.encoding) if self._is_json else read_parquet(self.path)
+            )
+            frame = frame.reset_index(drop=True)
+            return frame if texts else with_lists_spread(frame)
         if suffix in _ARRAYS:
             return read_npy(self.path) if suffix == ".npy" else read_npz(self.path)
         if suffix not in _WORKBOOKS:
-            return read_cells(self.path, self.encoding, None, trim, may_lack_header)
+            return read_cells(self.path, self.encoding, None, trim, may_lack_header, texts)
         with tempfile.TemporaryDirectory() as folder:  # as text, to find its header in one way
             self._sheet().to_csv(text := Path(folder) / "sheet.csv", header=False, index=False)
-            return read_cells(text, "utf-8", self.path, trim, may_lack_header)
+            return read_cells(text, "utf-8", self.path, trim, may_lack_header, texts)
 
     def _sheet(self) -> pd.DataFrame:
         from python_calamine import CalamineError

@@ -3,8 +3,9 @@
 from mia.data.modalities.base import Modality
 from mia.data.modalities.image import PixelFiles, Pixels
 from mia.data.modalities.table import FrameTable, Matrix
+from mia.data.modalities.text import Writing
 
-MODALITIES = (FrameTable(), PixelFiles(), Pixels(), Matrix())
+MODALITIES = (Writing(), FrameTable(), PixelFiles(), Pixels(), Matrix())
 
 
 def modality_of(features: object) -> Modality:

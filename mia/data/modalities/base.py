@@ -10,9 +10,10 @@ import pandas as pd
 from mia.arrays import Floats, Ints, Mask
 from mia.data.modalities.distortions import Distortion
 from mia.data.modalities.images import VIEWS, ImageFiles, View
+from mia.data.modalities.texts import Texts
 from mia.errors import InputError
 
-type Features = np.ndarray | pd.DataFrame | ImageFiles
+type Features = np.ndarray | pd.DataFrame | ImageFiles | Texts
 
 
 class Modality(ABC):
@@ -20,6 +21,7 @@ class Modality(ABC):
 
     name: ClassVar[str]
     has_columns: ClassVar[bool] = False  # that mean the same in every record
+    has_pixels: ClassVar[bool] = False
     # Changes that training may have included, the record as it is first, and others.
     views: ClassVar[tuple[View, ...]] = VIEWS[:1]
     distortions: ClassVar[tuple[Distortion, ...]] = ()

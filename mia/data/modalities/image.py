@@ -17,6 +17,7 @@ _IMAGES_PER_BATCH = 4096  # a network reads them in smaller batches still
 
 class Pixels(Modality):
     name = "images"
+    has_pixels = True
     views = VIEWS
     distortions = DISTORTIONS
 

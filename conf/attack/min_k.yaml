@@ -1,0 +1,2 @@
+_target_: mia.attacks.min_k.MinK
+share: 0.2  # of a text's tokens

@@ -1,0 +1,2 @@
+_target_: mia.attacks.min_k_pp.MinKPlusPlus
+share: 0.2  # of a text's tokens

@@ -1,0 +1,1 @@
+_target_: mia.attacks.gain.Reference

@@ -1,0 +1,69 @@
+"""Models of transformers and PEFT. Only the other files here import those."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mia.adapters.base import Adapter, Predict
+from mia.adapters.inputs import comes_from
+from mia.tasks.base import OutputKind, Task
+
+
+@dataclass(frozen=True)
+class Companions:
+    """What goes with such a model. Each may be an object, a folder or a name on the hub."""
+
+    tokenizer: Any = None
+    base: Any = None
+    run_code: bool = False
+
+
+def is_named(model: Any) -> bool:
+    return isinstance(model, str | Path)
+
+
+def is_pipeline(model: Any) -> bool:
+    return comes_from(model, "transformers.pipelines")
+
+
+def module_of(model: Any) -> Any:
+    """Without a pipeline or a compiler around it."""
+    model = model.model if is_pipeline(model) else model
+    return getattr(model, "_orig_mod", model)
+
+
+def is_transformer(model: Any) -> bool:
+    return any(comes_from(module_of(model), library) for library in ("transformers", "peft"))
+
+
+def generates(model: Any) -> bool:
+    """Whether it is, or names, a causal language model."""
+    if is_named(model):
+        from mia.training.language.pretrained import classifies
+
+        return not classifies(model)
+    can_generate = is_transformer(model) and getattr(module_of(model), "can_generate", None)
+    return bool(can_generate and can_generate())
+
+
+class TextClassifier(Adapter):
+    priority = 6
+
+    @classmethod
+    def accepts(cls, model: Any) -> bool:
+        return comes_from(model, "mia.training.language.classifier")
+
+    def classes(self) -> list[Any] | None:
+        return self.model.classes
+
+    def predictor(self, task: Task | None) -> Predict:
+        return self.model.logits_of
+
+    def output_kind(self, given: OutputKind) -> OutputKind:
+        return "logits"
+
+    def answers_in_full(self, task: Task) -> bool:
+        return True
+
+    def reads_text(self) -> bool:
+        return True

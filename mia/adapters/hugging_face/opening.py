@@ -1,0 +1,105 @@
+"""A user's model with its base and tokenizer, however they were given."""
+
+import copy
+import dataclasses
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from mia.adapters.hugging_face import Companions, is_named, is_pipeline, module_of
+from mia.errors import InputError
+from mia.runtime import progress
+from mia.runtime.devices import prepare_device
+from mia.runtime.hardware import Hardware
+from mia.training.language import pretrained
+from mia.training.language.classifier import Classifier
+from mia.training.language.model import LanguageModel, has_adapter
+from mia.training.language.network import Network
+from mia.training.language.wording import Wording
+
+_CAUSAL: pretrained.Head = "AutoModelForCausalLM"
+
+
+def language_model(given: Any, companions: Companions, wording: Wording) -> LanguageModel:
+    with progress.task("Loading the model"):
+        module, base = _module(given, companions, _CAUSAL), companions.base
+        _check_causal(module)
+        if base is not None and not has_adapter(module):
+            base = _module(base, dataclasses.replace(companions, base=None), _CAUSAL)
+            base = base.to(module.device) if is_named(companions.base) else base
+            if has_adapter(base):
+                raise InputError("The base has an adapter in it. Give it as it was before tuning.")
+        else:
+            base = None
+        return LanguageModel(module, base, _tokenizer(given, module, companions), wording)
+
+
+def text_classifier(
+    given: Any, companions: Companions, labels: Any, max_tokens: int | None
+) -> Classifier:
+    module = _module(given, companions, "AutoModelForSequenceClassification")
+    names = [name for _, name in sorted(module.config.id2label.items())]
+    # Labels that are numbers count the outputs, whatever the model calls those.
+    are_named = labels is not None and pd.Series(np.ravel(labels)).isin(names).any()
+    tokenizer = _tokenizer(given, module, companions)
+    return Classifier(module, tokenizer, max_tokens, names if are_named else None)
+
+
+def _module(given: Any, companions: Companions, head: pretrained.Head) -> Any:
+    if not is_named(given):
+        module = module_of(given)
+        if not hasattr(module, "get_input_embeddings"):
+            raise InputError(
+                f"A {type(given).__name__} is no model of transformers. Give one, or its folder."
+            )
+        is_half = module.dtype in (torch.float16, torch.bfloat16)
+        return copy.deepcopy(module).float() if is_half and pretrained.is_small(module) else module
+    device = prepare_device(Hardware())
+    if not (adapter := pretrained.adapter_config(given)):
+        return pretrained.model_of(given, head, companions.run_code, is_whole=True).to(device)
+    base = adapter.base_model_name_or_path if companions.base is None else companions.base
+    if not base:
+        raise InputError(f"The adapter {given} does not name its base. Give base= or --base.")
+    if is_named(base):
+        options = pretrained.head_of_adapter(given) if head != _CAUSAL else {}
+        base = pretrained.model_of(base, head, companions.run_code, **options).to(device)
+    else:  # PEFT changes the model that it is given
+        base = copy.deepcopy(_module(base, companions, head))
+    return pretrained.with_adapter(base, given)
+
+
+def _tokenizer(given: Any, module: Any, companions: Companions) -> Any:
+    tokenizer = companions.tokenizer
+    if tokenizer is None and is_pipeline(given):
+        tokenizer = given.tokenizer
+    if tokenizer is None or is_named(tokenizer):
+        own = [each for each in (given, companions.base) if is_named(each)]
+        names = [tokenizer] if tokenizer else [*own, module.name_or_path]
+        tokenizer = pretrained.tokenizer_of(*names, run_code=companions.run_code)
+    if not getattr(tokenizer, "is_fast", False):
+        raise InputError(
+            f"A {type(tokenizer).__name__} does not say where its tokens lie in a text. Give the "
+            "tokenizer that AutoTokenizer loads, or wrap yours in PreTrainedTokenizerFast."
+        )
+    return tokenizer
+
+
+@torch.no_grad()
+def _check_causal(module: Any) -> None:
+    """A model that looks ahead would be graded on tokens that it has been shown."""
+    if any(getattr(layer, "merged", False) for layer in module.modules()):
+        raise InputError("The adapter is merged into the model. Call unmerge_adapter() first.")
+    looks_ahead = module.config.is_encoder_decoder
+    if not looks_ahead:
+        network = Network(module)
+        with pretrained.borrowed(module):
+            ids = torch.tensor([[1, 2, 1], [1, 2, 0]], device=network.device)
+            first, second = network.hidden(ids)[:, :2].float()
+        looks_ahead = (first - second).abs().max() > 1e-4 * first.abs().max()
+    if looks_ahead:
+        raise InputError(
+            f"This {type(module).__name__} is no causal language model. Compute a score for each "
+            "record, such as its loss, and audit that with mia.audit_scores or --score."
+        )

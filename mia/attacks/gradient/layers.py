@@ -1,0 +1,155 @@
+"""The change of the linear layers, explained as a sum of the records' gradients."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mia.arrays import Floats
+from mia.attacks.gradient.whitening import leave_one_out, slices_of, spread_of, whitener
+from mia.training.weights import Trace
+
+MAX_WEIGHTS, MAX_FACTOR_CELLS = 1 << 25, 1 << 27  # that are read, whatever the model's size
+SKETCH = 1 << 17  # numbers that stand for a record's gradient
+_RIDGE, _COLUMNS_AT_ONCE = 0.15, 4096
+_MAX_RANK, _RANK_GAP, _LOW_RANK_SHARE = 128, 2.5, 0.8
+
+
+@dataclass
+class Block:
+    """A part of a layer whose factors are small."""
+
+    layer: str
+    inputs: slice | Tensor  # some of the coordinates, or a merged adapter's directions
+    outputs: slice
+    change: Tensor
+
+    def parts(self, trace: Trace) -> tuple[Tensor, Tensor]:
+        inputs, slopes = trace.uses[self.layer]
+        slopes = slopes[..., self.outputs].float()
+        if isinstance(self.inputs, slice):
+            return inputs[..., self.inputs].float(), slopes
+        return inputs.float() @ self.inputs, slopes
+
+
+def blocks_of(layers: Mapping[str, Callable[[], Tensor]], device: torch.device) -> Iterator[Block]:
+    """A fixed random choice of as many as the limits allow."""
+    weights = cells = 0
+    for place in np.random.default_rng(0).permutation(len(layers)):
+        name = list(layers)[place]
+        change = layers[name]().to(device)
+        parts: Sequence[slice | Tensor] = slices_of(change.shape[1])
+        if (directions := _few_directions(change)) is not None:
+            parts = [directions]
+        pairs = list(product(parts, slices_of(len(change))))
+        # Of a wide layer, blocks that share no coordinate tell most.
+        for inputs, outputs in (
+            pairs if len(parts) == 1 and _is_narrow(change, parts[0]) else pairs[:1]
+        ):
+            own = change[outputs, inputs] if isinstance(inputs, slice) else change[outputs] @ inputs
+            weights, cells = weights + own.numel(), cells + sum(side**2 for side in own.shape)
+            if weights > MAX_WEIGHTS or cells > MAX_FACTOR_CELLS:
+                return
+            yield Block(name, inputs, outputs, own.clone())
+
+
+def _is_narrow(change: Tensor, inputs: slice | Tensor) -> bool:
+    return isinstance(inputs, Tensor) or change.shape[1] <= _MAX_RANK
+
+
+def _few_directions(change: Tensor) -> Tensor | None:
+    """Those of the inputs that a LoRA adapter read, if one was merged into this layer."""
+    if (rank := min(min(change.shape) // 2, _MAX_RANK + 8)) < 8:
+        return None
+    generator = torch.Generator().manual_seed(0)
+    probes = torch.randn(len(change), rank, generator=generator).to(change)
+    basis = torch.linalg.qr(change.T @ (change @ torch.linalg.qr(change.T @ probes)[0]))[0]
+    _, sizes, directions = torch.linalg.svd(change @ basis, full_matrices=False)
+    is_gap = (sizes[:-1] > _RANK_GAP * sizes[1:]) & (sizes[:-1] > 1e-3 * sizes[0])
+    is_gap &= sizes[:-1].square().cumsum(0) > _LOW_RANK_SHARE * change.square().sum()
+    # Beyond an adapter's rank there is only rounding, which has no main direction.
+    is_gap &= sizes[1:] < 2 * sizes[-1] + 1e-4 * sizes[0]
+    return basis @ directions[: int(is_gap.nonzero()[-1]) + 1].T if is_gap.any() else None
+
+
+class Factors:
+    """Second moments of a block's inputs and of its slopes."""
+
+    def __init__(self, block: Block) -> None:
+        self.block = block
+        self.slopes, self.inputs = (block.change.new_zeros(n, n) for n in block.change.shape)
+
+    def add(self, trace: Trace) -> None:
+        for moments, part in zip((self.inputs, self.slopes), self.block.parts(trace), strict=True):
+            moments.addmm_(part.flatten(0, 1).T, part.flatten(0, 1))
+
+
+class Whitened:
+    """A block in the basis where gradients point in all directions alike."""
+
+    def __init__(self, factors: Factors, size: int, generator: torch.Generator) -> None:
+        self.block, (n_outputs, n_inputs) = factors.block, factors.block.change.shape
+        left, right = whitener(factors.slopes), whitener(factors.inputs)
+        summed = self.block.change * spread_of(factors.slopes)[:, None] * spread_of(factors.inputs)
+        change = left.T @ summed @ right
+        self._direction = left @ (change / change.square().mean().sqrt().clamp(min=1e-30)) @ right.T
+        kept = min(n_inputs, math.isqrt(size))
+        self._inputs = right @ _random_basis(n_inputs, kept, generator).to(right)
+        self._slopes = left @ _random_basis(n_outputs, min(n_outputs, size // kept), generator).to(
+            left
+        )
+        self.size = self._inputs.shape[1] * self._slopes.shape[1]
+
+    def read(self, trace: Trace) -> tuple[Tensor, Tensor]:
+        """Each gradient's product with the change, and its sketch."""
+        inputs, slopes = self.block.parts(trace)
+        products = ((slopes @ self._direction) * inputs).sum((1, 2))
+        return products, ((slopes @ self._slopes).mT @ (inputs @ self._inputs)).flatten(1)
+
+
+def _random_basis(width: int, kept: int, generator: torch.Generator) -> Tensor:
+    """It keeps products, on average."""
+    return torch.linalg.qr(torch.randn(width, kept, generator=generator))[0] * (width / kept) ** 0.5
+
+
+def whitened(factors: list[Factors]) -> list[Whitened]:
+    generator = torch.Generator().manual_seed(0)
+    used = [each for each in factors if each.slopes.any() and each.inputs.any()]
+    share = SKETCH / max(sum(len(each.slopes) for each in used), 1)
+    return [Whitened(each, max(int(share * len(each.slopes)), 1), generator) for each in used]
+
+
+class LayerEvidence:
+    """A record's gradient resembles the change if it was trained on, or resembles a member's.
+
+    The products between the gradients tell the two apart.
+    """
+
+    def __init__(self, blocks: list[Whitened], n_records: int, device: torch.device) -> None:
+        self._blocks, width = blocks, sum(block.size for block in blocks)
+        self._products = torch.zeros(n_records, dtype=torch.float64, device=device)
+        self._sketches = torch.zeros(n_records, width, dtype=torch.bfloat16, device=device)
+
+    def add(self, trace: Trace) -> None:
+        records, at = torch.from_numpy(trace.records).to(self._products.device), 0
+        for block in self._blocks:
+            if block.block.layer in trace.uses:
+                products, sketches = block.read(trace)
+                self._products.index_add_(0, records, products.double())
+                self._sketches[:, at : at + block.size].index_add_(0, records, sketches.bfloat16())
+            at += block.size
+
+    def scores(self) -> Floats:
+        kernel = self._products.new_zeros(len(self._products), len(self._products))
+        for part in self._sketches.split(_COLUMNS_AT_ONCE, 1):
+            kernel += (part := part.float()) @ part.T
+        lengths = kernel.diagonal().sqrt()
+        lengths = lengths + 1e-6 * lengths.mean() + 1e-150
+        kernel /= lengths * lengths[:, None]
+        excess = leave_one_out(kernel, self._products / lengths, _RIDGE)
+        # Between its significance and the weight that it got in training, which a long one hides.
+        return (excess / lengths.sqrt()).cpu().numpy()

@@ -1,0 +1,177 @@
+"""A language model through the pipeline. At full strength it needs its base, and no shadows."""
+
+import time
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mia.analysis.summary import Finding
+from mia.arrays import Ints
+from mia.attacks.base import Attack, needs_of
+from mia.attacks.gradient import Gradient
+from mia.attacks.loss import Loss
+from mia.attacks.needs import GIVE_BASE, Means
+from mia.attacks.surrogate import Surrogate
+from mia.audits import budget, choice, strength
+from mia.audits.audit import Audit, no_shadows
+from mia.audits.language.answering import Retune, Spoken
+from mia.audits.language.marking import mark
+from mia.audits.language.settling import check_answers, settled
+from mia.audits.language.subject import LanguageSubject
+from mia.audits.outside_shadows import OutsideShadows
+from mia.audits.subject import Subject
+from mia.data.modalities.text import as_texts
+from mia.engine.adversary import ThreatModel
+from mia.lab.handles import MemoryModel
+from mia.lab.lab import Lab
+from mia.report.results import Results
+from mia.runtime.scratch import scratch_folder
+from mia.runtime.seeds import derive_rng
+from mia.settings import describe, settings
+from mia.tasks.tokens import Tokens
+
+if TYPE_CHECKING:
+    from mia.training.language.model import LanguageModel
+
+_SAMPLE, _SAMPLE_CHARACTERS = 48, 12_000
+_WEIGHTS_TAKE = 1.3  # times as long as the answers
+_FEWEST_SAMPLED = 1000  # people
+_OR_API = 'If the model is only served, give release="api" or --release api'
+
+
+@settings
+class LanguageAudit(Audit):
+    def _results(
+        self, subject: Subject, knows_members: bool, outside: OutsideShadows | None = None
+    ) -> Results:
+        assert isinstance(subject, LanguageSubject)
+        model, rows, noticed = subject.model, subject.filled, strength.shared_people(subject)
+        if n_empty := len(subject.records) - len(rows):
+            message = f"{n_empty:,} records have no text or no answer, and were left out."
+            noticed.append({"kind": "empty_texts", "message": message})
+        if model:
+            model, seconds = self._tried(model, subject)
+            if knows_members and not self.attacks:
+                share = max(self.time_budget / seconds, _FEWEST_SAMPLED / sum(subject.sizes))
+                rows, sampled = budget.sample(
+                    subject, rows, share, 1.5 * seconds, self.time_budget, self.seed
+                )
+                noticed += sampled
+        means = self._means(subject, model)
+        noticed += _lacks(means, self.release)
+        with scratch_folder() as cache:
+            lab = Lab(cache)
+            pipeline = self._pipeline(lab, subject, rows)
+            split, ids = pipeline.split, pipeline.blinded.record_ids
+            usual = _usual(means, choice.are_mixed(len(split.member), len(split.nonmember)))
+            attacks, is_complete = self._attacks(
+                usual if knows_members else usual[-1:], self.n_shadows
+            )
+            pipeline.check(attacks, means)
+            if model:
+                target = Spoken.of(model, pipeline.blinded.candidates, beside_base=True)
+            else:
+                assert subject.saved
+                target = Spoken(pipeline.blinded.candidates, subject.saved.take(ids))
+            retune = Retune(subject, target, ids) if means.shadows else None
+            if knows_members:
+                noticed += _not_tuned_on(
+                    target.answers.take(np.flatnonzero(subject.is_member[ids]))
+                )
+                if not self.attacks and (retune or self.n_shadows):
+                    attacks += self._shadow_attacks(lab, pipeline, means, retune, noticed)
+            threat = ThreatModel(shadow=lambda _: retune or no_shadows(), shadows_match=True)
+            handle = MemoryModel(target, target, 0, beside_base=True)
+            results = pipeline.run(attacks, handle, threat, None, noticed, self.export_shadows)
+            self._conclude(results, subject, attacks, is_complete, pipeline)
+            if knows_members:
+                mark(results, subject, target, ids, lab.remember)
+        results.summary["config"]["wording"] = model and describe(model.wording)
+        return results
+
+    def _tried(
+        self, model: "LanguageModel", subject: LanguageSubject
+    ) -> tuple["LanguageModel", float]:
+        """Settled and checked on a few records, with the seconds that all would take."""
+        texts, cut = as_texts(subject.records.features), model.wording.max_tokens
+        sizes = np.array(list(map(len, texts.strings))).clip(max=cut and 4 * cut)
+        rows: Ints = derive_rng(self.seed, "trial").permutation(subject.filled)[:_SAMPLE]
+        rows = rows[: max(int(np.searchsorted(sizes[rows].cumsum(), _SAMPLE_CHARACTERS)), 4)]
+        model = settled(model, sample := subject.records.take(rows))
+        start = time.perf_counter()
+        check_answers(model, sample)
+        seconds = (time.perf_counter() - start) * sizes[subject.filled].sum() / sizes[rows].sum()
+        return model, seconds * (1 + _WEIGHTS_TAKE * (self.release == "weights"))
+
+    def _means(self, subject: LanguageSubject, model: "LanguageModel | None") -> Means:
+        has_base = (
+            model.has_base if model else bool(subject.saved and "base_log_p" in subject.saved)
+        )
+        reason = None
+        if self.release == "api":
+            reason = "the release is an API. Leave out the attack, or the release"
+        elif not model:
+            reason = f"there are only saved answers. Give the model. {_OR_API}"
+        elif not (model.changes.layers or model.changes.matrices):
+            reason = (
+                "what tuning changed in them is unknown. That takes a base of the same "
+                f"architecture, or a LoRA adapter that started from zero. {_OR_API}"
+            )
+        return Means(
+            subject.records.task,
+            features=subject.records.has_features,
+            live_queries=bool(model),
+            shadows=bool(model and subject.retrain),
+            base=has_base,
+            distributions=bool(model),
+            without_weights=reason,
+        )
+
+    def _attacks(self, usual: list[Attack], n_shadows: int | None) -> tuple[list[Attack], bool]:
+        if not self.attacks:
+            return usual, True
+        attacks = choice.chosen(self.attacks, n_shadows)
+        return attacks, all(attack in attacks for attack in usual if attack != Loss())
+
+    def _weaknesses(self, found: list[Finding]) -> list[Finding]:
+        return [finding for finding in found if "shadow" not in finding["kind"]]
+
+
+def _usual(means: Means, are_mixed: bool) -> list[Attack]:
+    """The weakest first."""
+    attacks: list[Attack] = [
+        Loss(),
+        Surrogate(backbone=None, contrast=are_mixed),
+        Gradient(contrast=are_mixed),
+    ]
+    return [attack for attack in attacks if not needs_of(attack).unmet(means)]
+
+
+def _lacks(means: Means, release: str) -> list[Finding]:
+    messages = {
+        "no_base": not means.base
+        and "The model that this one was tuned from is unknown, and an attacker who has it finds "
+        f"far more. {GIVE_BASE}.",
+        "no_features": not means.features
+        and "The tokens themselves were not saved, and an attacker who has them may find much "
+        "more. Save them beside their log-probabilities.",
+        "saved_tokens": not means.distributions
+        and "Only the texts' own tokens have saved probabilities. An attacker who gets those of "
+        "other tokens too may find more. Give the model itself.",
+        "no_weights": release == "weights"
+        and means.base
+        and means.without_weights
+        and f"The weights were not read, as {means.without_weights}.",
+    }
+    return [{"kind": kind, "message": text} for kind, text in messages.items() if text]
+
+
+def _not_tuned_on(members: Tokens) -> list[Finding]:
+    if "base_log_p" not in members or members.gain.mean() > 0:
+        return []
+    message = (
+        "The model predicts its own members no better than its base does. Check that these are "
+        "the texts that it was tuned on, with the template, the tokenizer and the base of that "
+        "tuning, and that model and base are not swapped."
+    )
+    return [{"kind": "misread", "message": message}]

@@ -1,0 +1,1 @@
+"""Load, read and tune Hugging Face language models."""
