@@ -21,6 +21,7 @@ from mia.engine.pipeline import Pipeline
 from mia.errors import InputError
 from mia.lab.handles import LabModel
 from mia.lab.lab import Lab
+from mia.models.language import CausalLm
 from mia.report.results import Results
 from mia.runtime.seeds import derive_seed
 from mia.runtime.sharing import unless_busy
@@ -86,7 +87,7 @@ class Experiment:
             raise InputError("Shadows must be trained here. Remove shadow.weights.")
 
     def run(self) -> Results:
-        lab, records = Lab(self.cache_dir), by_person(self.dataset.load(self.data_dir), self.person)
+        lab, records = Lab(self.cache_dir), self._records()
         with lab.in_use():
             pipeline, data = self._pipeline(lab, records), _identity(records)
             if self.search_seed not in (None, self.seed):
@@ -101,18 +102,32 @@ class Experiment:
                 targets = self._targets(lab, pipeline.split, recipe)
             (target, undefended), members = targets, pipeline.split.member
             noticed = unrelated_weights(members, undefended or target) if is_trained(recipe) else []
+            target = dataclasses.replace(target, beside_base=True)
             results = pipeline.run(
                 self.attacks, target, threat, undefended, noticed, self.export_shadows
             )
         results.summary.update({"config": describe(self), "data": data})
         return results
 
+    def _records(self) -> Records:
+        records = by_person(self.dataset.load(self.data_dir), self.person)
+        if isinstance(self.target, CausalLm):
+            labels, names, task = self.target.task.labelled(records.labels)
+            return dataclasses.replace(records, labels=labels, classes=names, task=task)
+        return records
+
     def _pipeline(self, lab: Lab, records: Records) -> Pipeline:
         """Checked, with nothing trained yet."""
-        if (self.defense or self.denoise) and not records.task.has_classes:
+        in_training = records.task.has_tokens and isinstance(self.defense, TrainingDefense)
+        if (self.denoise or (self.defense and not in_training)) and not records.task.has_classes:
+            remedy = (
+                "Choose defense=dp_sgd"
+                if records.task.has_tokens
+                else "Leave them out, and limit the target's capacity instead"
+            )
             raise InputError(
                 "Defenses and denoisers are for classifiers with one class a record, and the task "
-                f"is {records.task.name}. Leave them out, and limit the target's capacity instead."
+                f"is {records.task.name}. {remedy}."
             )
         split = self.split.apply(records, self.seed, needs_nonmembers(self.defense))
         groups = groups_in(records, self.groups)

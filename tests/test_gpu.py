@@ -20,16 +20,19 @@ from torch import nn
 import mia
 from mia.attacks.bayesian import Base
 from mia.attacks.gaussian import Gaussian
+from mia.attacks.gradient import Gradient
 from mia.attacks.lira import Lira
 from mia.attacks.quantile import Quantile
 from mia.attacks.regressors.backbones import FineTuned, Frozen
 from mia.attacks.regressors.membership import AttackNetwork
 from mia.attacks.regressors.mlp import MlpRegressor
 from mia.attacks.rmia import Rmia
+from mia.data.modalities.texts import Texts
 from mia.data.records import Records, membership_records
 from mia.data.sources.image_folder import ImageFolder
 from mia.defenses.dp_sgd import DpSgd
 from mia.defenses.memguard import MemGuard
+from mia.models.language import CausalLm
 from mia.models.mlp import Mlp, SgdMlp
 from mia.models.vision.classifier import ClassifierTraining
 from mia.models.vision.convnets import Cnn32, FastNet, ResNet, Timm, Torchvision
@@ -298,3 +301,22 @@ def test_a_sweep_of_image_jobs_runs_and_names_its_device(tmp_path):
     assert f"run on {'the CPU' if REHEARSAL else torch.cuda.get_device_name()}" in done.stderr
     results = json.loads((tmp_path / "sweep" / "1" / "results.json").read_text())
     assert results["models_trained"] == 5
+
+
+@pytest.mark.parametrize("rank", [0, 8])
+def test_a_language_model_is_tuned_and_read_as_on_the_cpu(tmp_path, rank):
+    import tiny_language
+
+    name = str(tiny_language.saved(tmp_path / "base", tiny_language.pretrained("llama")))
+    texts = tiny_language.sentences(400)
+    records = Records.from_labels(Texts.of(texts), texts, "next_token")
+    target = CausalLm(
+        name=name, learning_rate=0.003, lora_rank=rank, lora_layers="all-linear", hardware=GPU
+    )
+    results = run(tmp_path, records, target=target, attacks=[Gradient()])
+    assert results.summary["attacks"][0]["auc"] > 0.75
+    target.fit(records, 0).save(tmp_path)
+    models = [on(hardware, target).load(tmp_path) for hardware in (GPU, CPU)]
+    assert_close(*(model.tokens(records, True).values[:, 5:] for model in models), 1e-4)
+    private = run(tmp_path, records, target=target, attacks=[Gradient()], defense=DpSgd(epsilon=1))
+    assert private.summary["attacks"][0]["auc"] < 0.7

@@ -11,9 +11,18 @@ from mia.errors import InputError, MiaError, first_line
 _PICKLES = (".pkl", ".pickle", ".joblib")
 
 
+def is_of_hugging_face(model: Path) -> bool:
+    """A folder, or what can only be a name on the hub."""
+    known = [*_PICKLES, *(suffix for kind in adapter_kinds() for suffix in kind.suffixes)]
+    is_name = (
+        re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", str(model)) and model.suffix.lower() not in known
+    )
+    return model.is_dir() or bool(is_name and not model.exists())
+
+
 def load_model(file: Path, run_code: bool) -> Any:
     if not file.is_file():
-        raise InputError(f"There is no model file at {file}.")
+        raise InputError(f"There is no model file or folder at {file}.")
     if file.stat().st_size > MAX_BYTES:
         raise InputError(
             f"{file} is over the limit of {MAX_BYTES / 1e9:g} GB. Audit its saved predictions."

@@ -217,7 +217,9 @@ def cost_of_defense(
         distance = np.abs(after - before).sum(axis=1)
         return np.column_stack([distance, distance > _ROUNDING, changed])
 
-    distortion, answers, labels = in_batches(compare, blinded.candidates).mean(axis=0).tolist()
+    distortion = answers = labels = None
+    if blinded.candidates.task.has_classes:
+        distortion, answers, labels = in_batches(compare, blinded.candidates).mean(axis=0).tolist()
     return {
         "name": name,
         "informed": informed,

@@ -25,9 +25,9 @@ class DefenseCost(TypedDict):
     name: str
     informed: bool
     undefended: Utility
-    l1_distortion: float
-    answers_changed: float
-    labels_changed: float
+    l1_distortion: float | None
+    answers_changed: float | None
+    labels_changed: float | None
 
 
 class LevelFigures(TypedDict):

@@ -19,6 +19,7 @@ from mia.audits.answering import Answered, Refit, RefitError
 from mia.audits.outside_shadows import OutsideShadows
 from mia.audits.subject import Subject
 from mia.data.blinding import N_FOLDS
+from mia.data.modalities.texts import Texts
 from mia.data.split import MIN_RECORDS_PER_ROLE, Split
 from mia.engine.adversary import ThreatModel
 from mia.engine.pipeline import Pipeline
@@ -145,7 +146,9 @@ class Audit:
                 noticed.append(outside_shadows.FINDING)
             usual = [choice.without_shadows(means, len(members), len(nonmembers))]
             usual = [*dict.fromkeys([Marginal(), *usual])] if knows_members else usual
-            attacks, is_complete = self._attacks(usual, self.n_shadows or len(given) or None)
+            attacks, is_complete = self._attacks(
+                usual, self.n_shadows or len(given) or None, subject
+            )
             if knows_members and not self.attacks:
                 attacks += (
                     [outside.usual_attack(means, pipeline.plan, self.n_shadows)]
@@ -200,11 +203,15 @@ class Audit:
         """Those that may keep an audit from full strength."""
         return found
 
-    def _attacks(self, usual: list[Attack], n_shadows: int | None) -> tuple[list[Attack], bool]:
+    def _attacks(
+        self, usual: list[Attack], n_shadows: int | None, subject: Subject
+    ) -> tuple[list[Attack], bool]:
         """With whether they leave out none that mia would choose."""
         if not self.attacks:
             return usual, True
-        attacks = choice.chosen(self.attacks, n_shadows)
+        attacks = choice.chosen(
+            self.attacks, n_shadows, isinstance(subject.records.features, Texts)
+        )
         if not any(map(strength.is_strongest, attacks)):
             return attacks, False
         # On some models the attacks without shadows find more, so no gate passes without them.

@@ -10,6 +10,8 @@ from mia.attacks.contrast import Contrast
 from mia.attacks.learned import Learned
 from mia.attacks.marginal import Marginal
 from mia.attacks.needs import Means
+from mia.attacks.regression import RegressionAttack
+from mia.attacks.regressors.language import LanguageRegressor
 from mia.attacks.surrogate import NeighbourAttack, Surrogate
 from mia.errors import InputError
 from mia.lab.shadows import ShadowPlan
@@ -41,13 +43,15 @@ def _first_able(means: Means, *attacks: Attack) -> Attack:
     return next((attack for attack in attacks if not needs_of(attack).unmet(means)), attacks[-1])
 
 
-def chosen(attacks: Sequence[Any], n_shadows: int | None) -> list[Attack]:
+def chosen(attacks: Sequence[Any], n_shadows: int | None, on_text: bool = False) -> list[Attack]:
     """Attacks from their names. Objects pass as they are."""
 
     def make(name: str) -> Attack:
         attack = attack_named(name)()
         if isinstance(attack, NeighbourAttack):  # an audit downloads nothing
             attack = dataclasses.replace(attack, backbone=None)
+        if isinstance(attack, RegressionAttack) and on_text:
+            attack = dataclasses.replace(attack, regressor=LanguageRegressor())
         if n_shadows is None or not needs_of(attack).shadows:
             return attack
         if n_shadows < 2:

@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 
 from mia.adapters.base import adapter_of
-from mia.adapters.model_files import load_model, match_inputs
+from mia.adapters.inputs import Inputs
+from mia.adapters.model_files import is_of_hugging_face, load_model, match_inputs
 from mia.adapters.predictions import predictions_of
 from mia.arrays import Mask
 from mia.audits import saved, two_files
 from mia.audits.copies import without_copies
+from mia.audits.given import PLAIN, OnText
 from mia.audits.readings import best_reading, readings
 from mia.audits.subject import Source, Subject
 from mia.data.groups import groups_of
@@ -22,6 +24,7 @@ from mia.data.io import columns
 from mia.data.io.array_files import MEMBER_COLUMN
 from mia.data.io.table_file import TableFile
 from mia.data.text import STRING
+from mia.data.text_records import TextColumns
 from mia.errors import InputError
 from mia.tasks.base import OutputKind, Task
 from mia.tasks.choosing import task_named
@@ -52,6 +55,8 @@ class Layout:
     person: str | None = None
     groups: Sequence[str] = ()
     classes: Sequence[str] = ()
+    text: str | None = None
+    on_text: OnText = PLAIN
 
     def __post_init__(self) -> None:
         if (
@@ -64,7 +69,8 @@ class Layout:
             != 1
         ):
             raise InputError(
-                "Give exactly one of --probabilities, --logits, --predictions, --score and --model."
+                "Give exactly one of --probabilities, --logits, --predictions, --score, --logprobs "
+                "and --model."
             )
         if self.score and (self.label or self.task):
             raise InputError(
@@ -85,8 +91,11 @@ class Layout:
     def _saved(self) -> Sequence[str]:
         return [self.score] if self.score else self.probabilities or self.logits or self.predictions
 
+    def _read(self, file: TableFile) -> pd.DataFrame:
+        return file.read(trim=not self.model, may_lack_header=True)
+
     def of_members(self, file: TableFile, member: str | None) -> Subject:
-        frame = file.read(trim=not self.model, may_lack_header=True)
+        frame = self._read(file)
         if member is None and MEMBER_COLUMN not in frame.columns.str.casefold():
             raise InputError(
                 "Say which records the model was trained on: name their column with --member, or "
@@ -103,24 +112,18 @@ class Layout:
         return self._subject(file, frame, np.arange(len(frame)) < n_first)
 
     def _subject(self, file: TableFile, written: pd.DataFrame, is_member: Mask) -> Subject:
+        if self.model and is_of_hugging_face(self.model):
+            return self._of_texts(file, written, is_member, self.model)
         model, frame = self.model and load_model(self.model, self.run_code), written
+        if adapter_of(model).reads_text():
+            return self._of_texts(file, written, is_member, model)
         if model is not None and not file.is_typed:
             frame = written.apply(lambda column: column.str.strip())
         parts = self._parts(frame, file.path, model)
         numbers = [name for name in [*parts.inputs, *parts.outputs] if name not in parts.text]
         decimal = file.decimal_mark(frame[numbers + parts.label])
 
-        labels: Any = None
-        if len(parts.label) > 1:
-            labels = columns.numeric_labels(frame[parts.label], decimal)
-        elif parts.label:
-            labels = columns.tidy_labels(frame[parts.label[0]], decimal)
-        naming = parts.id + parts.person
-        extras = {
-            "ids": frame[naming[0]].astype(STRING) if naming else None,
-            "person": frame[parts.person[0]] if parts.person else None,
-            "groups": groups_of(frame[parts.groups]) if parts.groups else None,
-        }
+        labels, extras = _labels(frame[parts.label], decimal), self._naming(frame, file.path)
         typed = pd.DataFrame(
             {
                 name: columns.as_categories(frame[name])
@@ -143,10 +146,39 @@ class Layout:
             inputs = best_reading(model, ways, labels, self.classes, self._task)
             predictions = predictions_of(model, inputs, labels=labels, task=self._task)
             extras["source"] = Source(model, inputs, train=adapter_of(model).trainer())
-        features = typed.drop(columns=naming, errors="ignore")
+        features = typed.drop(columns=parts.id + parts.person, errors="ignore")
         return without_copies(
             Subject.of(features, labels, predictions, is_member, classes=self.classes, **extras)
         )
+
+    def _of_texts(
+        self, file: TableFile, frame: pd.DataFrame, is_member: Mask, model: Any
+    ) -> Subject:
+        """For a classifier that takes one column of text."""
+        label = frame[columns.select_columns(frame, self.label, file.path)]
+        labels = _labels(label, file.decimal_mark(label))
+        layout = TextColumns(self.text or next(iter(self.features), None))
+        texts = layout.texts(frame.drop(columns=list(label)), file.path)
+        if isinstance(model, Path):
+            model = self.on_text.classifier(model, labels)
+        inputs = Inputs.of(texts.strings)
+        predictions = predictions_of(model, inputs, labels=labels, task=self._task)
+        source = Source(model, inputs, train=adapter_of(model).trainer())
+        naming = self._naming(frame, file.path)
+        return Subject.of(
+            texts, labels, predictions, is_member, classes=self.classes, source=source, **naming
+        )
+
+    def _naming(self, frame: pd.DataFrame, path: Path) -> dict[str, Any]:
+        ids, person, groups = (
+            columns.select_columns(frame, list(filter(None, names)), path)
+            for names in ([self.id], [self.person], self.groups)
+        )
+        return {
+            "ids": frame[(ids + person)[0]].astype(STRING) if ids or person else None,
+            "person": frame[person[0]] if person else None,
+            "groups": groups_of(frame[groups]) if groups else None,
+        }
 
     def _parts(self, frame: pd.DataFrame, path: Path, model: Any) -> "_Parts":
         def find(patterns: Sequence[str | None]) -> list[str]:
@@ -170,7 +202,7 @@ class Layout:
             raise InputError(f"The model takes the label '{both[0]}' as an input. Check --label.")
         text = set(adapter_of(model).text_inputs(list(inputs.values())))
         text = {*find(self.categorical), *(name for name in inputs if inputs[name] in text)}
-        return _Parts(label, ids, person, find(self.groups), outputs, inputs, text)
+        return _Parts(label, ids, person, outputs, inputs, text)
 
 
 class _Parts(NamedTuple):
@@ -179,10 +211,15 @@ class _Parts(NamedTuple):
     label: list[str]
     id: list[str]
     person: list[str]
-    groups: list[str]
     outputs: list[str]
     inputs: dict[str, str]  # each with the model's name for it
     text: set[str]
+
+
+def _labels(cells: pd.DataFrame, decimal: columns.DecimalMark) -> Any:
+    if cells.shape[1] > 1:
+        return columns.numeric_labels(cells, decimal)
+    return columns.tidy_labels(cells.iloc[:, 0], decimal) if cells.shape[1] else None
 
 
 def _one_hot_twins(frame: pd.DataFrame, name: str, is_member: Mask) -> list[str]:

@@ -46,7 +46,7 @@ class OnText(NamedTuple):
         return text_classifier(model, self.companions, labels, self.wording.max_tokens)
 
 
-_PLAIN = OnText()
+PLAIN = OnText()
 
 
 def subject_of(
@@ -57,7 +57,7 @@ def subject_of(
     task: str | Task | None = None,
     train: Callable[[Any, Any], Any] | None = None,
     naming: Naming = _NAMELESS,
-    on_text: OnText = _PLAIN,
+    on_text: OnText = PLAIN,
 ) -> Subject:
     if kind not in ("auto", "probabilities", "logits"):
         raise InputError(f"outputs={kind} is not possible. Give 'probabilities' or 'logits'.")

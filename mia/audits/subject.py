@@ -19,12 +19,14 @@ from mia.arrays import Floats, Mask
 from mia.audits.people import persons_of
 from mia.data.modalities import modality_of
 from mia.data.modalities.base import Features
+from mia.data.modalities.text import is_prose, word_vectors
 from mia.data.records import Records
 from mia.errors import InputError
 from mia.tasks.base import OutputKind, Predictions, Task
 from mia.tasks.labels import class_name
 
 _FREE_TEXT = 0.9  # distinct values per record
+_WORD_COLUMNS = 64
 _MAX_UNKNOWN = 0.02  # of the records
 
 
@@ -179,7 +181,15 @@ def _for_attacks(features: Features, is_member: Mask) -> Features:
     if is_wide := wide.is_wide(numbers):
         numbers = wide.narrowed(numbers.to_numpy(), numbers.columns)
     text = features.select_dtypes(exclude="number").reset_index(drop=True)
-    # Free text, or a name, is another category in nearly every row, and tells the attacks nothing.
-    text = text[[name for name in text if text[name].nunique() < _FREE_TEXT * len(text)]]
-    table = pd.concat([numbers, text], axis=1)
-    return table if is_wide else table[[name for name in features if name in table]]
+    # Free text, or a name, is another category in nearly every row. Only its words can tell.
+    free = [name for name in text if text[name].nunique() >= _FREE_TEXT * len(text)]
+    words = [
+        pd.DataFrame(
+            word_vectors(text[name].astype(object).fillna("").map(str).tolist(), _WORD_COLUMNS)
+        ).add_prefix(f"{name}, wording ")
+        for name in free
+        if is_prose(text[name].to_numpy())
+    ]
+    table = pd.concat([numbers, text.drop(columns=free)], axis=1)
+    table = table if is_wide else table[[name for name in features if name in table]]
+    return pd.concat([table, *words], axis=1)

@@ -18,11 +18,12 @@ from mia.errors import InputError, exit_on_error
 from mia.report import own_files
 
 if TYPE_CHECKING:
+    from mia.audits.audit import Audit
     from mia.audits.files import Layout
     from mia.data.io.table_file import TableFile
     from mia.report.out_folder import OutFolder
 
-File = Annotated[Path, Argument(help="A table: CSV, Parquet, xlsx, npz or npy.")]
+File = Annotated[Path, Argument(help="A table: CSV, JSON Lines, Parquet, xlsx, npz or npy.")]
 
 
 class Command(TyperCommand):
@@ -62,12 +63,31 @@ def _table(options: TableOptions, path: Path) -> "TableFile":
     )
 
 
-def _layout(options: TableOptions, **more: Any) -> "Layout":
+def _layout(options: TableOptions, **more: Any) -> tuple["Layout", type["Audit"]]:
+    """With the kind of audit that its subjects get."""
+    from mia.adapters.hugging_face import Companions, generates
+    from mia.adapters.model_files import is_of_hugging_face
+    from mia.audits.audit import Audit
     from mia.audits.files import Layout
+    from mia.audits.given import OnText
+    from mia.audits.language.audit import LanguageAudit
+    from mia.audits.language.files import TextLayout
 
-    given: dict[str, Any] = vars(options) | {"classes": items(options.classes)} | more
-    names = (field.name for field in dataclasses.fields(Layout))
-    return Layout(**{name: given[name] for name in names if given.get(name) is not None})
+    companions = Companions(options.tokenizer, options.base, options.run_code)
+    given: dict[str, Any] = (
+        vars(options)
+        | more
+        | {
+            "classes": items(options.classes),
+            "prompt": items(options.prompt),
+            "on_text": OnText.of(companions, options.template, options.loss_on, options.max_tokens),
+        }
+    )
+    model = options.model
+    is_language = options.logprobs or (model and is_of_hugging_face(model) and generates(model))
+    kind, audit = (TextLayout, LanguageAudit) if is_language else (Layout, Audit)
+    names = (field.name for field in dataclasses.fields(kind))
+    return kind(**{name: given[name] for name in names if given.get(name) is not None}), audit
 
 
 @with_table_options
@@ -128,16 +148,16 @@ def audit(
     inputs = [file, nonmembers, options.model, shadows]
     files = own_files.RESULTS.writing("shadows.npz", export_shadows)
     with exit_on_error(), _claimed(options.out, files, inputs) as folder:
-        from mia.audits.audit import Audit
         from mia.cli import commands
 
         with commands.in_terms_of_options():
-            checked = Audit.checked(
-                attacks=items(attack) or None, n_shadows=n_shadows, fpr=items(fpr) or Audit.fpr,
+            layout, kind = _layout(options, groups=group, person=person)
+            checked = kind.checked(
+                attacks=items(attack) or None, n_shadows=n_shadows, fpr=items(fpr) or kind.fpr,
                 seed=options.seed, time_budget=time_budget, max_tpr=max_tpr, allow_weak=allow_weak,
-                export_shadows=export_shadows,
+                export_shadows=export_shadows, release=options.release,
             )  # fmt: skip
-            layout, table = _layout(options, groups=group, person=person), partial(_table, options)
+            table = partial(_table, options)
             if member and nonmembers:
                 raise InputError("Give --member or --nonmembers, and not both.")
             if nonmembers:
@@ -159,17 +179,19 @@ def infer(
     fpr: Annotated[
         str, Option(metavar="FRACTION", help="The share of non-members to flag.")
     ] = "0.01",
-    attack: Annotated[str | None, Option(metavar="NAME", help="[default: surrogate]")] = None,
+    attack: Annotated[
+        str | None, Option(metavar="NAME", help="[default: the strongest without shadows]")
+    ] = None,
 ) -> None:
     """Decide for each record of a table whether the model was trained on it."""
     inputs = [file, nonmembers, options.model]
     with exit_on_error(), _claimed(options.out, own_files.DECISIONS, inputs) as folder:
-        from mia.audits.audit import Audit
         from mia.cli import commands
 
         with commands.in_terms_of_options():
-            checked = Audit.checked(attacks=attack, fpr=fpr, seed=options.seed)
-            subject = _layout(options).of_two_files(
-                _table(options, file), _table(options, nonmembers)
+            layout, kind = _layout(options)
+            checked = kind.checked(
+                attacks=attack, fpr=fpr, seed=options.seed, release=options.release
             )
+            subject = layout.of_two_files(_table(options, file), _table(options, nonmembers))
             commands.infer(checked, subject, folder)

@@ -41,6 +41,9 @@ def infer(options: Audit, subject: Subject, folder: OutFolder) -> None:
         f"{table['member'].sum():,} of {len(table):,} records are flagged as members at "
         f"{percent(level)} FPR. If none were members, about {level * len(table):,.0f} would be."
     )
+    p_value = table.attrs["collection_p_value"]
+    sign = "evidence" if p_value <= level else "no evidence"
+    print(f"As a whole, there is {sign} that these records were trained on (p = {p_value:.2g}).")
     progress.say(f"The decisions are in {folder.path / DECISIONS_FILE}")
 
 
@@ -51,12 +54,12 @@ def in_terms_of_options() -> Iterator[None]:
         yield
     except InputError as error:
         message = re.sub(
-            r"dataset\.(decimal|encoding|sheet|drop|categorical)(=?)",
+            r"dataset\.(decimal|encoding|sheet|drop|categorical|text|prompt|answer)(=?)",
             lambda m: f"--{m[1]}{m[2] and ' '}",
             str(error),
         )
         message = re.sub(
-            r"^(?:attack\.)?(fpr|max_tpr|n_shadows|time_budget|seed)=",
+            r"^(?:attack\.)?(fpr|max_tpr|n_shadows|time_budget|seed|template|max_tokens)=",
             lambda m: f"--{m[1].replace('_', '-')} ",
             message,
         )

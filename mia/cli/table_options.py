@@ -16,6 +16,10 @@ def _columns(help: str) -> Any:
     return Option(metavar="COLUMNS", help=help)
 
 
+def _on_text(metavar: str | None, help: str) -> Any:
+    return Option(metavar=metavar, help=help, rich_help_panel="Models on text")
+
+
 @dataclass(frozen=True)
 class TableOptions:
     label: Annotated[
@@ -30,12 +34,43 @@ class TableOptions:
     lower_is_member: Annotated[
         bool, Option("--lower-is-member", help="For a --score such as a loss.")
     ] = False
-    model: Annotated[Path | None, Option(help="A .onnx, .skops or .cbm file to query instead.")] = (
-        None
-    )
+    logprobs: Annotated[
+        str | None, Option(metavar="COLUMN", help="A language model's saved log-probabilities.")
+    ] = None
+    base_logprobs: Annotated[str | None, Option(metavar="COLUMN", help="Those of its base.")] = None
+    model: Annotated[
+        Path | None,
+        Option(
+            help="To query instead: a .onnx, .skops or .cbm file, or a Hugging Face folder or name."
+        ),
+    ] = None
     run_code: Annotated[
-        bool, Option("--run-code-in-model", help="Allow a pickle as --model. Loading it RUNS CODE.")
+        bool,
+        Option(
+            "--run-code-in-model",
+            help="Allow a pickle, or a model with its own code. That RUNS CODE.",
+        ),
     ] = False
+    release: Annotated[
+        Literal["weights", "api"],
+        Option(help="Whether others get the model's file, or only query it."),
+    ] = "weights"
+    base: Annotated[str | None, _on_text("FOLDER|NAME", "The model that it was tuned from.")] = None
+    tokenizer: Annotated[
+        str | None, _on_text("FOLDER|NAME", "[default: the model's or the base's]")
+    ] = None
+    text: Annotated[
+        str | None, _on_text("COLUMN", "Strings or messages. [default: told by name]")
+    ] = None
+    prompt: Annotated[Many, _on_text("COLUMNS", "With --answer, in place of --text.")] = None
+    answer: Annotated[str | None, _on_text("COLUMN", "With --prompt.")] = None
+    template: Annotated[str, _on_text("TEXT", "chat, or a text with {prompt} and {answer}.")] = (
+        "auto"
+    )
+    loss_on: Annotated[
+        Literal["auto", "answers", "all"], _on_text(None, "The tokens that it was trained on.")
+    ] = "auto"
+    max_tokens: Annotated[int | None, _on_text(None, "Where training cut the texts off.")] = None
     task: Annotated[
         str | None,
         Option(

@@ -7,6 +7,7 @@ import pandas as pd
 
 from mia.arrays import Ints
 from mia.data.io.columns import find_columns, tidy_text
+from mia.data.modalities.texts import Texts
 from mia.data.records import Records
 from mia.data.text import STRING
 from mia.errors import InputError
@@ -54,11 +55,13 @@ def by_person(records: Records, name: str | None) -> Records:
         return records
     table = _table_of(records, "The person is a column")
     [column] = find_columns(table, [name], "The dataset")
-    features, person = table.drop(columns=column), person_codes(table[column])
-    return dataclasses.replace(records, features=features, person=person)
+    features = table.drop(columns=column) if records.modality.has_columns else records.features
+    return dataclasses.replace(records, features=features, person=person_codes(table[column]))
 
 
 def _table_of(records: Records, what: str) -> pd.DataFrame:
+    if isinstance(records.features, Texts) and records.features.columns is not None:
+        return records.features.columns
     if not isinstance(records.features, pd.DataFrame):
         raise InputError(f"{what} of a table, and this dataset has no named columns.")
     return records.features

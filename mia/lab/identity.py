@@ -11,6 +11,7 @@ from mia.lab.cache import Key, checksum
 from mia.models.vision.recipe import ImageRecipe
 from mia.settings import describe
 from mia.training.base import Storable, WrappingLearner
+from mia.training.language.recipe import TuningRecipe
 
 
 def identity_of(recipe: Any) -> Key | None:
@@ -27,8 +28,9 @@ def identity_of(recipe: Any) -> Key | None:
         identity = {"recipe": describe(recipe, exact=True), "version": recipe.version}
     except TypeError:
         return None
-    if isinstance(recipe, ImageRecipe) and recipe.files:
-        identity["files"] = list(map(checksum, recipe.files))
+    own = recipe.wrapped if isinstance(recipe, WrappingLearner) else recipe
+    if isinstance(own, ImageRecipe | TuningRecipe) and own.files:
+        identity["files"] = list(map(checksum, own.files))
     if classes := [_origin(kind) for kind in _users_classes(recipe)]:
         identity["classes"] = classes
     return identity

@@ -50,7 +50,10 @@ def _print(console: Console, summary: Summary) -> None:
             f"Those are the rows of {people['member']:,} and {people['nonmember']:,} people. "
             "The rates below count people."
         )
-    if defense := summary["defense"]:
+    if (defense := summary["defense"]) and defense["l1_distortion"] is None:
+        without = f"{target['metric']} {defense['undefended']['test_score']:.3f}"
+        console.print(f"Defense: {defense['name']}; without it, {without} on non-members")
+    elif defense:
         console.print(
             f"Defense: {defense['name']}, mean L1 distortion {defense['l1_distortion']:.3f}, "
             f"{defense['labels_changed']:.1%} of labels changed; without it, accuracy "

@@ -15,8 +15,7 @@ from mia.runtime.devices import prepare_device
 from mia.runtime.hardware import Hardware
 from mia.training.language import pretrained
 from mia.training.language.classifier import Classifier
-from mia.training.language.model import LanguageModel, has_adapter
-from mia.training.language.network import Network
+from mia.training.language.model import LanguageModel, check_causal, has_adapter
 from mia.training.language.wording import Wording
 
 _CAUSAL: pretrained.Head = "AutoModelForCausalLM"
@@ -25,7 +24,7 @@ _CAUSAL: pretrained.Head = "AutoModelForCausalLM"
 def language_model(given: Any, companions: Companions, wording: Wording) -> LanguageModel:
     with progress.task("Loading the model"):
         module, base = _module(given, companions, _CAUSAL), companions.base
-        _check_causal(module)
+        check_causal(module)
         if base is not None and not has_adapter(module):
             base = _module(base, dataclasses.replace(companions, base=None), _CAUSAL)
             base = base.to(module.device) if is_named(companions.base) else base
@@ -84,22 +83,3 @@ def _tokenizer(given: Any, module: Any, companions: Companions) -> Any:
             "tokenizer that AutoTokenizer loads, or wrap yours in PreTrainedTokenizerFast."
         )
     return tokenizer
-
-
-@torch.no_grad()
-def _check_causal(module: Any) -> None:
-    """A model that looks ahead would be graded on tokens that it has been shown."""
-    if any(getattr(layer, "merged", False) for layer in module.modules()):
-        raise InputError("The adapter is merged into the model. Call unmerge_adapter() first.")
-    looks_ahead = module.config.is_encoder_decoder
-    if not looks_ahead:
-        network = Network(module)
-        with pretrained.borrowed(module):
-            ids = torch.tensor([[1, 2, 1], [1, 2, 0]], device=network.device)
-            first, second = network.hidden(ids)[:, :2].float()
-        looks_ahead = (first - second).abs().max() > 1e-4 * first.abs().max()
-    if looks_ahead:
-        raise InputError(
-            f"This {type(module).__name__} is no causal language model. Compute a score for each "
-            "record, such as its loss, and audit that with mia.audit_scores or --score."
-        )

@@ -138,6 +138,11 @@ class Estimator(Adapter):
                 known |= {name for name, values in pairs if isinstance(values[0], str)}
         return [name for name in names if name in known]
 
+    def reads_text(self) -> bool:
+        """A table's transformer would name its columns."""
+        has_words = any(hasattr(part, "build_analyzer") for part in fitted_parts(self.model))
+        return has_words and not self.input_names() and not self.input_width()
+
     def own_text_inputs(self) -> set[str]:
         """Those that this estimator takes as text itself, with no encoder before it."""
         return set()

@@ -17,7 +17,11 @@ def last_step(model: Any) -> Any:
 def fitted_parts(model: Any) -> Iterator[Any]:
     yield model
     own = getattr(model, "__dict__", {})
-    parts = [entry[1] for key in ("steps", "transformers_") for entry in own.get(key, [])]
+    parts = [
+        entry[1]
+        for key in ("steps", "transformers_", "transformer_list")
+        for entry in own.get(key, [])
+    ]
     parts += [own[key] for key in ("best_estimator_", "estimator_", "estimator") if key in own]
     for part in parts:
         yield from fitted_parts(part)

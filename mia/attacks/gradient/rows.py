@@ -45,7 +45,7 @@ class RowEvidence:
         records, values = records[told := ~np.isnan(values)], values[told]
         centred = values - values.sum() / max(len(values), 1)
         sums, counts = (np.bincount(records, each, self._n_records) for each in (centred, None))
-        return sums / np.sqrt(counts.clip(min=1))
+        return sums.astype(np.float64) / np.sqrt(counts.clip(min=1.0))
 
 
 def _excess(change: Tensor, rows: np.ndarray, slopes: Tensor) -> Floats:

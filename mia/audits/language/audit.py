@@ -21,6 +21,7 @@ from mia.audits.language.subject import LanguageSubject
 from mia.audits.outside_shadows import OutsideShadows
 from mia.audits.subject import Subject
 from mia.data.modalities.text import as_texts
+from mia.data.modalities.texts import Texts
 from mia.engine.adversary import ThreatModel
 from mia.lab.handles import MemoryModel
 from mia.lab.lab import Lab
@@ -33,7 +34,7 @@ from mia.tasks.tokens import Tokens
 if TYPE_CHECKING:
     from mia.training.language.model import LanguageModel
 
-_SAMPLE, _SAMPLE_CHARACTERS = 48, 12_000
+_SAMPLE, _SAMPLE_CHARACTERS = 32, 4000
 _WEIGHTS_TAKE = 1.3  # times as long as the answers
 _FEWEST_SAMPLED = 1000  # people
 _OR_API = 'If the model is only served, give release="api" or --release api'
@@ -65,7 +66,7 @@ class LanguageAudit(Audit):
             split, ids = pipeline.split, pipeline.blinded.record_ids
             usual = _usual(means, choice.are_mixed(len(split.member), len(split.nonmember)))
             attacks, is_complete = self._attacks(
-                usual if knows_members else usual[-1:], self.n_shadows
+                usual if knows_members else usual[-1:], self.n_shadows, subject
             )
             pipeline.check(attacks, means)
             if model:
@@ -127,10 +128,14 @@ class LanguageAudit(Audit):
             without_weights=reason,
         )
 
-    def _attacks(self, usual: list[Attack], n_shadows: int | None) -> tuple[list[Attack], bool]:
+    def _attacks(
+        self, usual: list[Attack], n_shadows: int | None, subject: Subject
+    ) -> tuple[list[Attack], bool]:
         if not self.attacks:
             return usual, True
-        attacks = choice.chosen(self.attacks, n_shadows)
+        attacks = choice.chosen(
+            self.attacks, n_shadows, isinstance(subject.records.features, Texts)
+        )
         return attacks, all(attack in attacks for attack in usual if attack != Loss())
 
     def _weaknesses(self, found: list[Finding]) -> list[Finding]:

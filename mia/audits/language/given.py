@@ -15,8 +15,8 @@ from mia.audits.language.subject import LanguageSubject, Reader
 from mia.audits.naming import Naming
 from mia.data.io import saved_tokens
 from mia.data.io.table_file import TableFile
-from mia.data.io.text_records import TextColumns
 from mia.data.text import STRING
+from mia.data.text_records import TextColumns
 from mia.errors import InputError
 from mia.tasks.base import Task
 from mia.tasks.choosing import task_named
@@ -94,7 +94,7 @@ def _table_of(given: Any, name: str) -> pd.DataFrame:
         rows = (each.model_dump() if hasattr(each, "model_dump") else each for each in given)
         index = given.index if isinstance(given, pd.Series) else None
         given = pd.DataFrame(
-            [dict(e) if isinstance(e, Mapping) else {"text": e} for e in rows], index
+            [dict(e) if isinstance(e, Mapping) else {"text": e} for e in rows], index, dtype=object
         )
     if given.empty:
         raise InputError(f"{name} is empty. Give some records.")

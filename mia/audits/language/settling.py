@@ -30,7 +30,7 @@ def settled(model: "LanguageModel", sample: Records) -> "LanguageModel":
 
         def likelihood(template: str) -> float:
             asked = _with(model, template=template, loss_on="answers")
-            return asked.tokens(sample, beside_base=False)["log_p"].sum()
+            return float(asked.tokens(sample, beside_base=False)["log_p"].sum())
 
         model = _with(model, template=max(templates, key=likelihood))
         progress.say(f"Prompts and answers fit best with template={model.wording.template!r}.")
@@ -48,7 +48,7 @@ def _knows_prompts(model: "LanguageModel", sample: Records) -> bool:
         for part in ("all", "answers")
     )
     on_prompts = (whole.sum() - answers.sum()) / max(len(whole) - len(answers), 1)
-    return bool(on_prompts > max(_LEARNT * answers.mean(), 0))
+    return bool(on_prompts > max(_LEARNT * float(answers.mean()), 0))
 
 
 def check_answers(model: "LanguageModel", sample: Records) -> None:

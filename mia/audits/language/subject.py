@@ -13,10 +13,10 @@ from mia.audits.people import persons_of
 from mia.audits.subject import Subject
 from mia.data.io import saved_tokens
 from mia.data.io.columns import find_columns
-from mia.data.io.text_records import TextColumns
 from mia.data.modalities.base import Features
 from mia.data.modalities.texts import Texts
 from mia.data.records import Records
+from mia.data.text_records import TextColumns
 from mia.errors import InputError
 from mia.tasks.next_token import NextToken
 from mia.tasks.tokens import Tokens

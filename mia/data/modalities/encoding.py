@@ -10,6 +10,7 @@ import pandas as pd
 from mia.arrays import Floats
 from mia.data.modalities.base import Features
 from mia.data.modalities.images import ImageFiles, are_images
+from mia.data.modalities.texts import NOT_FOR_TEXT, Texts
 from mia.data.text import STRING
 from mia.errors import InputError
 
@@ -104,6 +105,8 @@ def as_table(features: Features) -> TableFeatures:
         raise InputError(
             "Folders of images need networks for images, as in target=resnet18 regressor=frozen."
         )
+    if isinstance(features, Texts):
+        raise InputError(NOT_FOR_TEXT)
     return features.reshape(len(features), -1) if are_images(features) else features
 
 

@@ -11,6 +11,11 @@ import pandas as pd
 
 from mia.arrays import Ints
 
+NOT_FOR_TEXT = (
+    "Texts need networks for text, as in target=causal_lm or target=text_classifier, with "
+    "regressor=language_model."
+)
+
 
 class Turn(NamedTuple):
     role: str

@@ -10,6 +10,7 @@ from scipy import special
 from mia.arrays import Floats
 from mia.data.modalities.base import Features
 from mia.data.modalities.images import ImageFiles
+from mia.data.modalities.texts import Texts
 from mia.data.records import Records, membership_records
 from mia.defenses.memguard.network import DefenseNetwork
 from mia.runtime.hardware import Hardware
@@ -88,6 +89,8 @@ def _canonical(queries: Features) -> list[bytes]:
     """The same bytes for the same values, be they integers or floats, in an array or a frame."""
     if isinstance(queries, ImageFiles):
         return [repr((content, queries.view)).encode() for content in queries.hashes.tolist()]
+    if isinstance(queries, Texts):
+        return [text.encode() for text in queries.strings]
     text = [b""] * len(queries)
     if isinstance(queries, pd.DataFrame):
         numbers = queries.select_dtypes(["number", "bool"])

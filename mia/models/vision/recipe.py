@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from mia.data.modalities.images import Images, are_images, own_size
+from mia.data.modalities.texts import NOT_FOR_TEXT, Texts
 from mia.data.records import Records
 from mia.errors import InputError
 from mia.settings import Count, ImageSize, NonNegative, Positive, settings
@@ -37,6 +38,8 @@ class ImageRecipe(Recipe):
         return [] if self.weights in (None, *LIBRARIES) else [Path(str(self.weights)).expanduser()]
 
     def images_of(self, records: Records) -> Images:
+        if isinstance(records.features, Texts):
+            raise InputError(NOT_FOR_TEXT)
         if not are_images(records.features):
             raise InputError(
                 f"{type(self).__name__} takes images, and this dataset is a table. For a table, "

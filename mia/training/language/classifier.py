@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from mia.arrays import Floats
 from mia.data.modalities.text import as_texts
@@ -57,6 +58,12 @@ class Classifier:
                 "that the model was trained with."
             )
         return rows
+
+    def padded(self, rows: Sequence[list[int]]) -> tuple[Tensor, Tensor]:
+        """The ids, and which of them are no padding."""
+        ids = pad_sequence([*map(torch.tensor, rows)], True, self.tokenizer.pad_token_id or 0)
+        present = pad_sequence([torch.ones(len(row), dtype=torch.int64) for row in rows], True)
+        return ids.to(self.module.device), present.to(self.module.device)
 
     def forward(self, ids: Tensor, present: Tensor | None = None) -> Tensor:
         present, device = torch.ones_like(ids) if present is None else present, self.module.device

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 
 from mia.arrays import Floats
 from mia.data.modalities.text import as_texts
@@ -101,3 +102,22 @@ def has_adapter(module: Any) -> bool:
     """PEFT leaves its config on a model that it has merged an adapter into."""
     is_wrapped = hasattr(module, "disable_adapter")
     return is_wrapped or any(hasattr(layer, "base_layer") for layer in module.modules())
+
+
+@torch.no_grad()
+def check_causal(module: Any) -> None:
+    """A model that looks ahead would be graded on tokens that it has been shown."""
+    if any(getattr(layer, "merged", False) for layer in module.modules()):
+        raise InputError("The adapter is merged into the model. Call unmerge_adapter() first.")
+    looks_ahead = module.config.is_encoder_decoder
+    if not looks_ahead:
+        network = Network(module)
+        with borrowed(module):
+            ids = torch.tensor([[1, 2, 1], [1, 2, 0]], device=network.device)
+            first, second = network.hidden(ids)[:, :2].float()
+        looks_ahead = (first - second).abs().max() > 1e-4 * first.abs().max()
+    if looks_ahead:
+        raise InputError(
+            f"This {type(module).__name__} is no causal language model. Compute a score for each "
+            "record, such as its loss, and audit that with mia.audit_scores or --score."
+        )

@@ -106,8 +106,10 @@ class _ReachedHead(Exception):
     pass
 
 
-def loss_slope(network: Network, hidden: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-    """Each target's log-probability, and its gradient by that row of `hidden`.
+def loss_slope(
+    network: Network, hidden: Tensor, targets: Tensor, scale: float = 1
+) -> tuple[Tensor, Tensor]:
+    """Each target's log-probability, and `scale` times its gradient by that row of `hidden`.
 
     Gradients of the head's own weights, if they are being trained, add up as usual.
     """
@@ -119,6 +121,7 @@ def loss_slope(network: Network, hidden: Tensor, targets: Tensor) -> tuple[Tenso
             places = torch.arange(len(wanted), device=wanted.device), wanted
             log_p.append(errors[places])
             errors.exp_().neg_()[places] += 1
-        logits.backward(errors)
+        logits.backward(errors if scale == 1 else errors.mul_(scale))
+        assert rows.grad is not None
         slopes.append(rows.grad)
     return torch.cat(log_p), torch.cat(slopes)

@@ -107,7 +107,7 @@ def with_adapter(base: Any, name: str | Path) -> Any:
     return model
 
 
-def head_of_adapter(name: str | Path) -> dict[str, int]:
+def head_of_adapter(name: str | Path) -> dict[str, Any]:
     """A classifier's adapter holds its last layer, and so says how many classes there are."""
     import peft
 

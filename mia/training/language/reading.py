@@ -34,7 +34,7 @@ def read(records: Sequence[Encoded], window: int, own: Network, base: Network | 
                 each.hidden(ids.to(each.device)).to(own.device)[batch.scored].split(size)
                 for each, ids in zip(networks, known, strict=True)
             ]
-            parts = []
+            parts: list[Tensor] = []
             for targets, *rows in zip(batch.targets.split(size), *hidden, strict=True):
                 pairs = zip(networks, rows, strict=True)
                 logits = [each.logits(some.to(each.device)).to(own.device) for each, some in pairs]

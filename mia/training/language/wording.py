@@ -23,6 +23,9 @@ def _checked(template: str) -> str:
     return template
 
 
+Template = Annotated[str, AfterValidator(_checked)]
+
+
 @settings
 class Wording:
     """As in training.
@@ -36,7 +39,7 @@ class Wording:
             which overlap by half.
     """
 
-    template: Annotated[str, AfterValidator(_checked)] = "auto"
+    template: Template = "auto"
     loss_on: Literal["auto", "answers", "all"] = "auto"
     max_tokens: Annotated[int, Field(ge=2)] | None = None
     window: Annotated[int, Field(ge=2)] = 2048
@@ -83,7 +86,8 @@ def _encoded(
     scored = np.full(len(ids), wording.loss_on == "all")
     for start, end in rendered.answers:
         scored |= (ends > start) & ((starts < end) | (end == len(rendered.text)))
-    ids, scored, ends = (each[: wording.max_tokens] for each in (ids, scored, ends))
+    kept = slice(wording.max_tokens)
+    ids, scored, ends = ids[kept], scored[kept], ends[kept]
     if len(ids) < 2:  # only after another can a lone token be predicted
         first = tokenizer.bos_token_id or tokenizer.eos_token_id or 0
         ids, scored, ends = np.r_[first, np.resize(ids, 1)], np.ones(2, bool), np.r_[0, ends, 0][:2]

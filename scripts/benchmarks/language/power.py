@@ -13,6 +13,8 @@ from scipy import stats
 
 import mia
 from mia.attacks.ez import ErrorZone
+from mia.attacks.gaussian import Gaussian
+from mia.attacks.regressors.language import LanguageRegressor
 from mia.report.results import Results
 from scripts.benchmarks.language import cases
 
@@ -28,7 +30,9 @@ def audit(data, folder, case):
 
 
 def regression_attacks():
-    return []
+    """With a smaller model than their authors', which two cores can tune."""
+    regressor = LanguageRegressor(name=cases.PYTHIA_14, ensemble=2)
+    return [Gaussian(regressor=regressor)]
 
 
 def found(results, level):

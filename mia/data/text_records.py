@@ -125,7 +125,7 @@ def _turns(messages: Any) -> tuple[Turn, ...]:
     def turn(message: Mapping[str, Any]) -> Turn:
         if not isinstance(message, Mapping):
             raise TypeError
-        if _is_list(calls := message.get("tool_calls")) and len(calls):
+        if _is_list(calls := message.get("tool_calls", ())) and len(calls):
             raise InputError(
                 "Some messages call tools, which mia cannot write out. Give each chat as the "
                 "string that the chat template makes of it."

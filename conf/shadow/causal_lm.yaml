@@ -1,0 +1,2 @@
+defaults:
+  - /target/causal_lm@_here_

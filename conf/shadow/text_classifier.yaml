@@ -1,0 +1,2 @@
+defaults:
+  - /target/text_classifier@_here_
