@@ -44,6 +44,10 @@ class Traceable(Protocol):
     def matrices(self) -> Mapping[str, Callable[[], "Tensor"]]:
         """The same for matrices whose rows are looked up."""
 
+    @property
+    def may_be_low_rank(self) -> bool:
+        """Only matrices have changed, as when a LoRA adapter was merged into them."""
+
     def positions(self, records: Records) -> Ints:
         """How many each record has, such as its tokens."""
 

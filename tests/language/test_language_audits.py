@@ -16,6 +16,8 @@ from mia.attacks.gradient.layers import blocks_of
 from mia.errors import InputError
 from mia.report.results import Results
 from mia.training.language.changes import changes_of
+from mia.training.language.model import LanguageModel
+from mia.training.language.wording import Wording
 
 TEXTS = sentences(500)
 MEMBERS, OTHERS = TEXTS[:250], TEXTS[250:]
@@ -82,8 +84,8 @@ def test_an_adapter_that_hides_from_queries_passes_only_as_an_api(adapter):
 
 def test_a_merged_adapter_is_read_as_an_adapter_even_in_half_precision(model, adapter):
     def widths(tuned, base):
-        blocks = blocks_of(changes_of(tuned, base).layers, torch.device("cpu"))
-        return {block.change.shape[1] for block in blocks}
+        with LanguageModel(tuned, base, tokenizer(), Wording()).opened() as opened:
+            return {block.change.shape[1] for block in blocks_of(opened, torch.device("cpu"))}
 
     merged = copy.deepcopy(adapter).merge_and_unload().half().float()
     assert widths(merged, pretrained("llama")) == widths(adapter, None) == {8}

@@ -22,7 +22,7 @@ def evidence_of(network: Traceable, records: Records) -> Floats:
     positions = network.positions(records)
     first = next(iter({**network.layers, **network.matrices}.values()))
     device = first().device
-    factors = [Factors(block) for block in blocks_of(network.layers, device)]
+    factors = [Factors(block) for block in blocks_of(network, device)]
     layers = list(dict.fromkeys(each.block.layer for each in factors))
     wanted = np.clip(_FOR_FACTORS * positions.sum(), _FEWEST, _MOST)
     sample = records.take(slice(np.searchsorted(positions.cumsum(), wanted) + 1))

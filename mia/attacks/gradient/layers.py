@@ -1,9 +1,8 @@
 """The change of the linear layers, explained as a sum of the records' gradients."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 import torch
@@ -11,7 +10,7 @@ from torch import Tensor
 
 from mia.arrays import Floats
 from mia.attacks.gradient.whitening import leave_one_out, slices_of, spread_of, whitener
-from mia.training.weights import Trace
+from mia.training.weights import Trace, Traceable
 
 MAX_WEIGHTS, MAX_FACTOR_CELLS = 1 << 25, 1 << 27  # that are read, whatever the model's size
 SKETCH = 1 << 17  # numbers that stand for a record's gradient
@@ -36,29 +35,22 @@ class Block:
         return inputs.float() @ self.inputs, slopes
 
 
-def blocks_of(layers: Mapping[str, Callable[[], Tensor]], device: torch.device) -> Iterator[Block]:
+def blocks_of(network: Traceable, device: torch.device) -> Iterator[Block]:
     """A fixed random choice of as many as the limits allow."""
-    weights = cells = 0
-    for place in np.random.default_rng(0).permutation(len(layers)):
-        name = list(layers)[place]
-        change = layers[name]().to(device)
-        parts: Sequence[slice | Tensor] = slices_of(change.shape[1])
-        if (directions := _few_directions(change)) is not None:
-            parts = [directions]
-        pairs = list(product(parts, slices_of(len(change))))
-        # Of a wide layer, blocks that share no coordinate tell most.
-        for inputs, outputs in (
-            pairs if len(parts) == 1 and _is_narrow(change, parts[0]) else pairs[:1]
-        ):
-            own = change[outputs, inputs] if isinstance(inputs, slice) else change[outputs] @ inputs
+    names, weights, cells = list(network.layers), 0, 0
+    for place in np.random.default_rng(0).permutation(len(names)):
+        change = network.layers[names[place]]().to(device)
+        inputs: slice | Tensor = slices_of(change.shape[1])[0]
+        if network.may_be_low_rank and (directions := _few_directions(change)) is not None:
+            inputs = directions
+        change = change[:, inputs] if isinstance(inputs, slice) else change @ inputs
+        # An adapter has few weights, so all are read. Of a wide layer, a corner will do.
+        for outputs in slices_of(len(change))[: None if change.shape[1] <= _MAX_RANK else 1]:
+            own = change[outputs]
             weights, cells = weights + own.numel(), cells + sum(side**2 for side in own.shape)
             if weights > MAX_WEIGHTS or cells > MAX_FACTOR_CELLS:
                 return
-            yield Block(name, inputs, outputs, own.clone())
-
-
-def _is_narrow(change: Tensor, inputs: slice | Tensor) -> bool:
-    return isinstance(inputs, Tensor) or change.shape[1] <= _MAX_RANK
+            yield Block(names[place], inputs, outputs, own.clone())
 
 
 def _few_directions(change: Tensor) -> Tensor | None:
@@ -72,7 +64,7 @@ def _few_directions(change: Tensor) -> Tensor | None:
     is_gap = (sizes[:-1] > _RANK_GAP * sizes[1:]) & (sizes[:-1] > 1e-3 * sizes[0])
     is_gap &= sizes[:-1].square().cumsum(0) > _LOW_RANK_SHARE * change.square().sum()
     # Beyond an adapter's rank there is only rounding, which has no main direction.
-    is_gap &= sizes[1:] < 2 * sizes[-1] + 1e-4 * sizes[0]
+    is_gap &= sizes[1:] < 4 * sizes[-1] + 1e-4 * sizes[0]
     return basis @ directions[: int(is_gap.nonzero()[-1]) + 1].T if is_gap.any() else None
 
 

@@ -37,6 +37,10 @@ class Traced:
     def matrices(self) -> Mapping[str, Callable[[], Tensor]]:
         return self.changes.matrices
 
+    @property
+    def may_be_low_rank(self) -> bool:
+        return all(each is not None and each.ndim > 1 for each in self.changes.starts.values())
+
     def positions(self, records: Records) -> Ints:
         return np.array([len(each.ids) - 1 for each in self.encoded(records)])
 

@@ -14,7 +14,7 @@ import transformers
 import mia
 from scripts.benchmarks.language import cases
 from scripts.benchmarks.language.power import PUBLISHED
-from scripts.measure import measured
+from scripts.measure import measure
 
 SIDE, LOOPED, BATCH = 400, 25, 32
 # The published attacks that ask the target alone, and those that ask its base too.
@@ -79,7 +79,7 @@ def memory(data, folder, case):
         options += ["--attack", ",".join(PUBLISHED), "--out", Path(folder, "out")]
         print(
             name,
-            measured([Path(sys.executable).with_name("mia"), "audit", file, *options]),
+            measure([Path(sys.executable).with_name("mia"), "audit", file, *options]),
             flush=True,
         )
 
