@@ -58,7 +58,7 @@ def test_examples(page, tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_the_readmes_audit(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    [code] = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    code, _ = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     exec(code, {"__name__": "__main__"})
     assert "Leakage found" in (tmp_path / "audit" / "report.html").read_text()
 

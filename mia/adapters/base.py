@@ -71,6 +71,10 @@ class Adapter:
         """A copy that has seen no records, if scikit-learn's `clone` would lose something."""
         return None
 
+    def nearness_to_stored_rows(self, task: Task) -> Predict | None:
+        """Where the model keeps training rows: how near each record is to one of them."""
+        return None
+
     def training_size(self) -> float | None:
         """A number that grows in step with the training records, if the model keeps one."""
         return None

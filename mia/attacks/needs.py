@@ -10,6 +10,7 @@ SHADOWS_NEED = (
     "Shadows need labels, and a model that can be cloned and refitted or a `train` function. "
     "Give those, or choose attacks without shadows, such as surrogate"
 )
+ONLY_SERVED = "the release is an API. Leave out the attack, or the release"
 GIVE_BASE = "Give that as base= or --base, or its saved answers as base_logprobs"
 
 
@@ -23,6 +24,7 @@ class Needs:
         base: It compares a language model with the one that it was tuned from.
         distributions: It reads a language model's probabilities of other tokens too.
         weights: It reads the target's weights, and so stands for an attacker who has the file.
+        stored_rows: It reads training rows that the target's file holds.
         features: The attack reads the records' features.
         live_queries: It asks the target about records that it has altered.
         shadows: How many shadow models it trains.
@@ -41,6 +43,7 @@ class Needs:
     base: bool = False
     distributions: bool = False
     weights: bool = False
+    stored_rows: bool = False
     features: bool = False
     live_queries: bool = False
     shadows: int = 0
@@ -67,6 +70,8 @@ class Needs:
             return "needs the probabilities of all tokens, which were not saved. Give the model"
         if self.weights and means.without_weights:
             return f"reads the weights, but {means.without_weights}"
+        if self.stored_rows and not means.stored_rows:
+            return "needs an audited model that keeps training rows, such as nearest neighbours"
         if self.features and not means.features:
             return "needs the records' features. Give them, or choose contrast"
         if self.live_queries and not means.live_queries:
@@ -89,3 +94,4 @@ class Means(NamedTuple):
     base: bool = True
     distributions: bool = True
     without_weights: str | None = None  # the reason, with the remedy
+    stored_rows: bool = False

@@ -1,13 +1,15 @@
 """A user's model and its refits, as attacks query them."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from mia.adapters.base import adapter_of
+from mia.adapters.base import Predict, adapter_of
+from mia.adapters.querying import ask
 from mia.adapters.scikit_learn.refitting import Cloning
 from mia.arrays import Floats, Ints
 from mia.audits.subject import Source, Subject
@@ -35,6 +37,15 @@ class Answered:
     answers: Floats
     model: Any = None
     size: float | None = None  # the model's own trace of its number of training records
+    to_stored_rows: Predict | None = None
+
+    def opened(self) -> AbstractContextManager[Self]:
+        return nullcontext(self)
+
+    def nearness(self, records: Records) -> Floats:
+        assert self.to_stored_rows
+        assert self.subject.source
+        return ask(self.to_stored_rows, self.subject.source.inputs, self.rows[records.ids])
 
     def outputs(self, records: Records) -> Floats:
         rows, source = self.rows[records.ids], self.subject.source

@@ -1,10 +1,10 @@
-"""What an attacker who has a network's file can read of it, whatever the network is for."""
+"""What an attacker who has a model's file can read of it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
-from mia.arrays import Ints
+from mia.arrays import Floats, Ints
 from mia.data.records import Records
 
 if TYPE_CHECKING:
@@ -55,10 +55,16 @@ class Traceable(Protocol):
 
 
 @runtime_checkable
+class Storing(Protocol):
+    def nearness(self, records: Records) -> Floats:
+        """Of each record to the training rows that the model keeps."""
+
+
+@runtime_checkable
 class Openable(Protocol):
-    def opened(self) -> AbstractContextManager[Traceable]: ...
+    def opened(self) -> AbstractContextManager[Traceable | Storing]: ...
 
 
 class Weights(NamedTuple):
     key: str  # names them in the cache
-    opened: Callable[[], AbstractContextManager[Traceable]]
+    opened: Callable[[], AbstractContextManager[Traceable | Storing]]

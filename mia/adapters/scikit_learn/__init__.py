@@ -10,6 +10,7 @@ from mia.adapters.base import MAX_BYTES, RUNS_CODE, Adapter, Predict, Train, ada
 from mia.adapters.pairwise import one_against_rest
 from mia.adapters.scikit_learn.parts import fitted_parts, last_step
 from mia.adapters.scikit_learn.refitting import Cloning
+from mia.adapters.scikit_learn.stored_rows import holders_in, nearness
 from mia.adapters.scikit_learn.training_size import trace_of_size
 from mia.errors import InputError
 from mia.tasks.base import OutputKind, Task
@@ -124,6 +125,11 @@ class Estimator(Adapter):
         can_clone = hasattr(self.model, "get_params") and hasattr(self.model, "fit")
         return Cloning(self.model) if can_clone else None
 
+    def nearness_to_stored_rows(self, task: Task) -> Predict | None:
+        if not holders_in(self.model):
+            return None
+        return nearness(self.model, lambda copy: adapter_of(copy).predictor(task))
+
     def training_size(self) -> float | None:
         last = last_step(self.model)
         return trace_of_size(last) if last is self.model else adapter_of(last).training_size()
@@ -172,6 +178,9 @@ class BoundMethod(Adapter):
         if self.gives_own_probabilities:
             return lambda batch: Estimator(self.model.__self__).as_matrix(self.model(batch))
         return adapter_of(self.model.__self__).exact_logits() or self.model
+
+    def nearness_to_stored_rows(self, task: Task) -> Predict | None:
+        return adapter_of(self.model.__self__).nearness_to_stored_rows(task)
 
     def output_kind(self, given: OutputKind) -> OutputKind:
         return given if self.gives_own_probabilities else "logits"

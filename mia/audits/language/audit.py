@@ -10,7 +10,7 @@ from mia.arrays import Ints
 from mia.attacks.base import Attack, needs_of
 from mia.attacks.gradient import Gradient
 from mia.attacks.loss import Loss
-from mia.attacks.needs import GIVE_BASE, Means
+from mia.attacks.needs import GIVE_BASE, ONLY_SERVED, Means
 from mia.attacks.surrogate import Surrogate
 from mia.audits import budget, choice, strength
 from mia.audits.audit import Audit, no_shadows
@@ -110,7 +110,7 @@ class LanguageAudit(Audit):
         )
         reason = None
         if self.release == "api":
-            reason = "the release is an API. Leave out the attack, or the release"
+            reason = ONLY_SERVED
         elif not model:
             reason = f"there are only saved answers. Give the model. {_OR_API}"
         elif not (model.changes.layers or model.changes.matrices):

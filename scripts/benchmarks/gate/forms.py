@@ -38,7 +38,7 @@ def forms_of(model, fit, features, labels, n_members: int, limit: float, folder:
 
     def audit(model, inputs=features, **options):
         sides = (inputs[:n], labels[:n]), (inputs[n:], labels[n:])
-        return mia.audit(model, *sides, max_tpr=limit, **options).to_dict()
+        return mia.audit(model, *sides, max_tpr=limit, release="api", **options).to_dict()
 
     def through(convert, inputs):
         """A function of records in another form, with its `train`."""
@@ -51,6 +51,7 @@ def forms_of(model, fit, features, labels, n_members: int, limit: float, folder:
     def command(table, *options):
         table.assign(y=labels, m=np.arange(len(labels)) < n).to_csv(folder / "t.csv", index=False)
         given = ["audit", folder / "t.csv", "--member", "m", "--label", "y", *options]
+        given += ["--release", "api"]
         with suppress(SystemExit), redirect_stdout(io.StringIO()):
             app([*map(str, given), "--max-tpr", str(limit), "--out", str(folder / "out")])
         return json.loads((folder / "out" / "results.json").read_text())
@@ -78,7 +79,9 @@ def forms_of(model, fit, features, labels, n_members: int, limit: float, folder:
         "2 shadows": lambda: audit(model, train=train, n_shadows=2),
         "function": lambda: audit(function),
         "classes and train": lambda: audit(classes(model), train=lambda *data: classes(fit(*data))),
-        "no labels": lambda: mia.audit(model, features[:n], features[n:], max_tpr=limit).to_dict(),
+        "no labels": lambda: mia.audit(
+            model, features[:n], features[n:], max_tpr=limit, release="api"
+        ).to_dict(),
         "train raises": lambda: audit(model, train=raises),
         "no time": lambda: audit(model, train=train, time_budget=1e-4),
         "chosen attack": lambda: audit(model, train=train, attacks=["lira"], n_shadows=2),
