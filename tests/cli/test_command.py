@@ -104,9 +104,9 @@ def test_a_stopped_run_does_not_pass_for_a_finished_one(tmp_path, recipe, stop):
     assert not list(tmp_path.rglob("entry.json"))
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
 @pytest.mark.slow
-def test_installed_outside_the_checkout(tmp_path, source):
+def test_installed_outside_the_checkout(tmp_path):
+    """From git, for which pip builds the wheel."""
     project, environment, elsewhere = (tmp_path / name for name in ("project", "env", "elsewhere"))
     elsewhere.mkdir()
     for folder in ("mia", "conf", "hydra_plugins"):
@@ -118,14 +118,10 @@ def test_installed_outside_the_checkout(tmp_path, source):
         process = command(cwd=project, program=program)
         assert process.returncode == 0, process.stderr
 
-    if source == "wheel":
-        check(sys.executable, "-m", "hatchling", "build", "-t", "wheel")
-        [requirement] = (project / "dist").glob("*.whl")
-    else:
-        check("git", "init")
-        check("git", "add", ".")
-        check("git", "-c", "user.name=test", "-c", "user.email=test@example.org", "commit", "-m.")
-        requirement = f"git+{project.as_uri()}"
+    check("git", "init")
+    check("git", "add", ".")
+    check("git", "-c", "user.name=test", "-c", "user.email=test@example.org", "commit", "-m.")
+    requirement = f"git+{project.as_uri()}"
 
     # The dependencies are borrowed. A plain path does not bring the editable checkout along.
     venv.create(environment)

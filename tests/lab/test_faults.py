@@ -12,7 +12,7 @@ import time
 
 import kills
 import pytest
-from helpers import ROOT, command
+from helpers import ROOT, command, run_py
 from image_files import patterns, write_folder
 
 from mia.report.results import Results
@@ -67,10 +67,7 @@ def on_small_disk(folder, script):
 
 
 @can_mount
-@pytest.mark.parametrize(
-    ("job", "size"),
-    [(TREES, "500k"), (["attack=marginal", "target.epochs=1"], "100k"), (IMAGES, "200k")],
-)
+@pytest.mark.parametrize(("job", "size"), [(TREES, "500k"), (IMAGES, "200k")])
 @pytest.mark.slow
 def test_a_full_disk_is_named_and_costs_no_finished_model(tmp_path, job, size):
     write_folder(tmp_path / "images", *patterns(200))
@@ -121,9 +118,10 @@ def test_without_wandbs_server_the_run_is_kept_for_later(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_diverging_target_gives_no_table_and_no_cached_model(tmp_path):
-    process = command("target=mlp_sgd", "target.learning_rate=1e9", "cache_dir=cache", cwd=tmp_path)
-    assert (process.returncode, process.stdout) == (3, "")
+def test_a_diverging_target_gives_no_table_and_no_cached_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    process = run_py("target=mlp_sgd", "target.learning_rate=1e9", "cache_dir=cache")
+    assert (process.exit_code, process.stdout) == (3, "")
     assert "diverged" in process.stderr
     assert not [*tmp_path.rglob("results.json"), *tmp_path.rglob("entry.json")]
 

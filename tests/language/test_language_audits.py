@@ -11,6 +11,8 @@ from helpers import mia as command
 from tiny_language import CHAT, found, network, pretrained, saved, sentences, tokenizer, tuned
 
 import mia
+from mia.adapters.hugging_face import Companions
+from mia.adapters.hugging_face.opening import language_model
 from mia.attacks.gradient import evidence
 from mia.attacks.gradient.layers import blocks_of
 from mia.errors import InputError
@@ -96,7 +98,8 @@ def test_a_merged_adapter_is_read_as_an_adapter_even_in_half_precision(model, ad
 @pytest.mark.slow
 def test_the_weights_are_read_in_shards(model, monkeypatch):
     monkeypatch.setattr(evidence, "_RECORDS_PER_SHARD", 200)
-    assert found(audit(model, attacks=["gradient"]))["gradient"] > 0.7
+    with torch.inference_mode():
+        assert found(audit(model, attacks=["gradient"]))["gradient"] > 0.7
 
 
 @pytest.mark.slow
@@ -116,6 +119,22 @@ def test_less_than_the_base_and_the_weights_passes_nothing(model):
     assert lacks(base=None) == lacks(base=None, release="api") == ["no_base"]
     assert lacks(base=network("llama")) == ["no_weights"]
     assert lacks(base=network("llama"), release="api") == []
+
+
+def test_an_adapter_is_compared_with_its_true_base(adapter):
+    import peft
+
+    def opened(model, base):
+        return language_model(model, Companions(tokenizer(), base), Wording())
+
+    base = pretrained("llama")
+    assert opened(adapter, base).base is opened(adapter, adapter.get_base_model()).base is None
+    earlier = network("llama")  # the adapter lies on a model that was itself tuned from this one
+    assert opened(adapter, earlier).base is earlier
+    config = peft.LoraConfig(init_lora_weights="pissa")
+    pissa = peft.get_peft_model(copy.deepcopy(base), config)
+    assert not opened(pissa, None).has_base
+    assert opened(pissa, base).base is base
 
 
 @pytest.mark.slow

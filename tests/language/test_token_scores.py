@@ -53,6 +53,18 @@ def test_log_probabilities_give_the_librarys_own_loss(kind, options):
         assert -mean == pytest.approx(model(ids, labels=ids).loss.item(), abs=1e-5)
 
 
+@pytest.mark.parametrize("kind", ["PromptTuningConfig", "PrefixTuningConfig"])
+def test_a_soft_prompt_does_not_shift_the_tokens(kind):
+    import peft
+
+    config = getattr(peft, kind)(task_type="CAUSAL_LM", num_virtual_tokens=3)
+    model, [text] = peft.get_peft_model(network("llama"), config).eval(), sentences(1)
+    ids, found = tokenizer()(text).input_ids, tokens(model, [text])
+    for column, asked in (("log_p", model), ("base_log_p", network("llama"))):
+        wanted = plain_pass(asked, ids)[1 - len(ids) :][range(len(ids) - 1), ids[1:]]
+        np.testing.assert_allclose(found[column], wanted, atol=1e-5)
+
+
 def published(text, model, base):
     ids = tokenizer()(text).input_ids
     own, before = plain_pass(model, ids), plain_pass(base, ids)

@@ -14,6 +14,7 @@ from mia.runtime import progress
 from mia.runtime.devices import prepare_device
 from mia.runtime.hardware import Hardware
 from mia.training.language import pretrained
+from mia.training.language.changes import holds_its_base, lies_under
 from mia.training.language.classifier import Classifier
 from mia.training.language.model import LanguageModel, check_causal, has_adapter
 from mia.training.language.wording import Wording
@@ -23,16 +24,26 @@ _CAUSAL: pretrained.Head = "AutoModelForCausalLM"
 
 def language_model(given: Any, companions: Companions, wording: Wording) -> LanguageModel:
     with progress.task("Loading the model"):
-        module, base = _module(given, companions, _CAUSAL), companions.base
+        module = _module(given, companions, _CAUSAL)
         check_causal(module)
-        if base is not None and not has_adapter(module):
-            base = _module(base, dataclasses.replace(companions, base=None), _CAUSAL)
-            base = base.to(module.device) if is_named(companions.base) else base
-            if has_adapter(base):
-                raise InputError("The base has an adapter in it. Give it as it was before tuning.")
-        else:
-            base = None
+        base = _base(given, module, companions)
         return LanguageModel(module, base, _tokenizer(given, module, companions), wording)
+
+
+def _base(given: Any, module: Any, companions: Companions) -> Any:
+    """None where it is unknown, or lies beneath an adapter and needs no second copy."""
+    named = companions.base
+    is_beneath = has_adapter(module) and holds_its_base(module)
+    if is_named(given) and has_adapter(module):  # it was loaded onto that base
+        named = None if is_beneath else named or module.name_or_path
+    if named is None or (is_beneath and is_named(named) and str(named) == module.name_or_path):
+        return None
+    base = _module(named, dataclasses.replace(companions, base=None), _CAUSAL)
+    if is_beneath and (has_adapter(base) or lies_under(base, module)):
+        return None
+    if has_adapter(base):
+        raise InputError("The base has an adapter in it. Give it as it was before tuning.")
+    return base.to(module.device) if is_named(named) else base
 
 
 def text_classifier(

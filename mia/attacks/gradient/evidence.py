@@ -16,6 +16,7 @@ _FOR_FACTORS, _FEWEST, _MOST = 1 / 6, 8192, 65_536  # of the positions
 _RECORDS_PER_SHARD, _POSITIONS_PER_SHARD = 4096, 1 << 18  # they bound the memory
 
 
+@torch.inference_mode(False)  # the caller may be in it
 @torch.no_grad()
 def evidence_of(network: Traceable, records: Records) -> Floats:
     """The records must be in random order."""

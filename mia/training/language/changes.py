@@ -1,5 +1,6 @@
 """What tuning has added to a language model's weights."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,6 +11,10 @@ from transformers.pytorch_utils import Conv1D
 
 INPUTS, OUTPUTS = "embeddings", "head"
 _FROM_ZERO = (True, "gaussian", "eva")  # the ways to start a LoRA adapter with B = 0
+_FROM_THE_BASE = ("pissa", "olora", "corda", "loftq", "lora_ga")
+_PEFTS_NAMES = re.compile(
+    r"^base_model\.(model\.(?=.))?|(token_adapter\.)?base_layer\.|original_module\."
+)
 
 
 class Changes(NamedTuple):
@@ -80,6 +85,27 @@ def _of_adapter(module: Any) -> dict[str, Tensor | None]:
         elif is_copy:  # trained whole, beside the original
             starts[name] = weights[f"{owner}.original_module.{rest.partition('.')[2]}"].detach()
     return starts
+
+
+def holds_its_base(module: Any) -> bool:
+    """Whether it is its base again once its adapter is off. Some ways to start one alter that."""
+    return all(
+        not str(getattr(each, "init_lora_weights", "")).startswith(_FROM_THE_BASE)
+        and getattr(each, "bias", "none") == "none"
+        for each in module.peft_config.values()
+    )
+
+
+def lies_under(base: Any, module: Any) -> bool:
+    """Whether those are the weights beneath the module's adapter."""
+    own = {
+        _PEFTS_NAMES.sub("", name): weight
+        for name, weight in module.named_parameters(remove_duplicate=False)
+    }
+    return all(
+        name in own and own[name].shape[1:] == weight.shape[1:] and _are_alike(own[name], weight)
+        for name, weight in base.named_parameters()
+    )
 
 
 def start_of(weight: Tensor, start: Tensor | None) -> Tensor:

@@ -15,7 +15,7 @@ from mia.data.records import Records
 from mia.errors import InputError, MiaError
 from mia.runtime.devices import full_float32
 from mia.tasks.tokens import Tokens
-from mia.training.language.changes import Changes, changes_of
+from mia.training.language.changes import Changes, changes_of, holds_its_base
 from mia.training.language.network import Network
 from mia.training.language.pretrained import borrowed
 from mia.training.language.reading import read
@@ -76,9 +76,8 @@ class LanguageModel:
         own = Network(self.module)
         if self.base is not None:
             return own, Network(self.base)
-        return own, Network(self.module, self._without_adapter) if has_adapter(
-            self.module
-        ) else None
+        is_beneath = has_adapter(self.module) and holds_its_base(self.module)
+        return own, Network(self.module, self._without_adapter) if is_beneath else None
 
     @contextmanager
     def _without_adapter(self) -> Iterator[None]:

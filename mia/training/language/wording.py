@@ -53,11 +53,14 @@ class Encoded(NamedTuple):
 
 
 def encoded(texts: Texts, tokenizer: Any, wording: Wording) -> Iterator[Encoded]:
+    def has_special_tokens(own: _Rendered) -> bool:
+        return own.is_chat or bool(tokenizer.bos_token and own.text.startswith(tokenizer.bos_token))
+
     for at in range(0, len(texts), _TEXTS_AT_ONCE):
         some = texts[at : at + _TEXTS_AT_ONCE]
         rendered = [_rendered(text, tokenizer, wording.template) for text in some]
-        # A chat template writes its own special tokens.
-        for has_own, group in _runs(rendered):
+        for has_own, run in groupby(rendered, has_special_tokens):
+            group = list(run)
             found = tokenizer(
                 [each.text for each in group],
                 add_special_tokens=not has_own,
@@ -72,10 +75,6 @@ class _Rendered(NamedTuple):
     text: str
     answers: list[Span]
     is_chat: bool = False
-
-
-def _runs(rendered: list[_Rendered]) -> Iterator[tuple[bool, list[_Rendered]]]:
-    return ((key, list(run)) for key, run in groupby(rendered, lambda each: each.is_chat))
 
 
 def _encoded(
