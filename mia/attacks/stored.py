@@ -8,7 +8,7 @@ from mia.attacks.base import NamedAttack
 from mia.attacks.needs import Needs
 from mia.data.records import digest
 from mia.settings import settings
-from mia.training.weights import Storing
+from mia.training.weights import StoredRows
 
 
 @settings
@@ -26,7 +26,7 @@ class Stored(NamedAttack):
 
         def compute() -> Floats:
             with weights.opened() as model:
-                assert isinstance(model, Storing)
+                assert isinstance(model, StoredRows)
                 return model.nearness(records)
 
         scores = attacker.remember(digest(self.name, weights.key, records.ids), compute)

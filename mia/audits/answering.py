@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +17,9 @@ from mia.data.records import Records
 from mia.errors import InputError, first_line
 from mia.runtime import progress
 from mia.runtime.processes import with_helpers
+from mia.runtime.sealing import Sealed
 from mia.tasks.base import Predictions
+from mia.training.weights import StoredRows
 
 
 class RefitError(InputError):
@@ -39,10 +41,10 @@ class Answered:
     size: float | None = None  # the model's own trace of its number of training records
     to_stored_rows: Predict | None = None
 
-    def opened(self) -> AbstractContextManager[Self]:
-        return nullcontext(self)
+    def opened(self) -> AbstractContextManager[StoredRows]:
+        return nullcontext(StoredRows(Sealed(self._nearness)))
 
-    def nearness(self, records: Records) -> Floats:
+    def _nearness(self, records: Records) -> Floats:
         assert self.to_stored_rows
         assert self.subject.source
         return ask(self.to_stored_rows, self.subject.source.inputs, self.rows[records.ids])

@@ -54,17 +54,15 @@ class Traceable(Protocol):
     def traces(self, records: Records, layers: Sequence[str]) -> Iterator[Trace]: ...
 
 
-@runtime_checkable
-class Storing(Protocol):
-    def nearness(self, records: Records) -> Floats:
-        """Of each record to the training rows that the model keeps."""
+class StoredRows(NamedTuple):
+    nearness: Callable[[Records], Floats]  # of each record to the training rows that a model keeps
 
 
 @runtime_checkable
 class Openable(Protocol):
-    def opened(self) -> AbstractContextManager[Traceable | Storing]: ...
+    def opened(self) -> AbstractContextManager[Traceable | StoredRows]: ...
 
 
 class Weights(NamedTuple):
     key: str  # names them in the cache
-    opened: Callable[[], AbstractContextManager[Traceable | Storing]]
+    opened: Callable[[], AbstractContextManager[Traceable | StoredRows]]

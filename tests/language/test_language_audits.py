@@ -15,6 +15,8 @@ from mia.adapters.hugging_face import Companions
 from mia.adapters.hugging_face.opening import language_model
 from mia.attacks.gradient import evidence
 from mia.attacks.gradient.layers import blocks_of
+from mia.data.modalities.texts import Texts
+from mia.data.records import Records
 from mia.errors import InputError
 from mia.report.results import Results
 from mia.training.language.changes import changes_of
@@ -96,10 +98,20 @@ def test_a_merged_adapter_is_read_as_an_adapter_even_in_half_precision(model, ad
 
 
 @pytest.mark.slow
-def test_the_weights_are_read_in_shards(model, monkeypatch):
-    monkeypatch.setattr(evidence, "_RECORDS_PER_SHARD", 200)
-    with torch.inference_mode():
-        assert found(audit(model, attacks=["gradient"]))["gradient"] > 0.7
+def test_reading_the_records_in_groups_loses_nothing(model, monkeypatch):
+    records = Records.from_labels(Texts.of(TEXTS[::2]), TEXTS[::2], "next_token")
+
+    def columns():
+        opened = LanguageModel(model, pretrained(), tokenizer(), Wording()).opened()
+        with torch.inference_mode(), opened as network:
+            return evidence.evidence_of(network, records)
+
+    together = columns()
+    monkeypatch.setattr(evidence, "_GROUP", 40)
+    for whole, grouped in zip(together.T, columns().T, strict=True):
+        assert np.corrcoef(whole, grouped)[0, 1] > 0.995
+    monkeypatch.setattr(evidence, "_SHARD", 125)
+    np.testing.assert_allclose(columns()[:, 1:], together[:, 1:], atol=0.01)
 
 
 @pytest.mark.slow

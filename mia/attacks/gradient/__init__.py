@@ -10,7 +10,7 @@ from mia.attacks.needs import Needs
 from mia.attacks.surrogate.tokens import TokenEvidence
 from mia.data.records import digest
 from mia.settings import settings
-from mia.training.weights import Storing
+from mia.training.weights import StoredRows
 
 VERSION = 1  # of all the code behind the cached columns
 
@@ -43,7 +43,7 @@ class Gradient(NamedAttack):
             from mia.attacks.gradient.evidence import evidence_of
 
             with weights.opened() as network:
-                assert not isinstance(network, Storing)
+                assert not isinstance(network, StoredRows)
                 return evidence_of(network, records)
 
         key = digest(self.name, VERSION, weights.key, records.fingerprint)

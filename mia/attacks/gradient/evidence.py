@@ -5,46 +5,54 @@ import math
 import numpy as np
 import torch
 
-from mia.arrays import Floats
-from mia.attacks.gradient.layers import Factors, LayerEvidence, blocks_of, whitened
+from mia.arrays import Floats, Ints
+from mia.attacks.gradient.layers import Factors, Whitened, blocks_of, whitened
 from mia.attacks.gradient.rows import RowEvidence
+from mia.attacks.gradient.shares import Shares
 from mia.data.records import Records
 from mia.runtime import progress
 from mia.training.weights import Traceable
 
 _FOR_FACTORS, _FEWEST, _MOST = 1 / 6, 8192, 65_536  # of the positions
-_RECORDS_PER_SHARD, _POSITIONS_PER_SHARD = 4096, 1 << 18  # they bound the memory
+_GROUP, _SHARD = 4096, 32_768  # records, whose sketches are held in memory, and on disk
 
 
 @torch.inference_mode(False)  # the caller may be in it
 @torch.no_grad()
 def evidence_of(network: Traceable, records: Records) -> Floats:
     """The records must be in random order."""
-    positions = network.positions(records)
-    first = next(iter({**network.layers, **network.matrices}.values()))
-    device = first().device
+    device = next(iter({**network.layers, **network.matrices}.values()))().device
+    positions = network.positions(records).cumsum()
+    wanted = np.clip(_FOR_FACTORS * positions[-1], _FEWEST, _MOST)
+    sample = records.take(slice(np.searchsorted(positions, wanted) + 1))
+    with progress.task("Reading the weights", len(sample) + len(records)) as advance:
+        blocks = _blocks(network, sample, device)
+        advance(len(sample))
+        layers = list(dict.fromkeys(each.block.layer for each in blocks))
+        by_rows, by_layers = RowEvidence(network.matrices, len(records)), []
+        for shard in _parts(np.arange(len(records)), _SHARD):
+            shares = Shares(blocks, len(shard), device)
+            for rows in _parts(shard, _GROUP):
+                seen = set[int]()
+                with shares.group(len(rows)):
+                    for trace in network.traces(records.take(rows), layers):
+                        shares.add(trace)
+                        by_rows.add(trace, rows[0])
+                        advance(len(new := set(trace.records.tolist()) - seen))
+                        seen |= new
+            by_layers.append(shares.scores())
+        return np.column_stack([np.concatenate(by_layers), *by_rows.scores()])
+
+
+def _blocks(network: Traceable, sample: Records, device: torch.device) -> list[Whitened]:
     factors = [Factors(block) for block in blocks_of(network, device)]
     layers = list(dict.fromkeys(each.block.layer for each in factors))
-    wanted = np.clip(_FOR_FACTORS * positions.sum(), _FEWEST, _MOST)
-    sample = records.take(slice(np.searchsorted(positions.cumsum(), wanted) + 1))
-    n_shards = max(len(records) / _RECORDS_PER_SHARD, positions.sum() / _POSITIONS_PER_SHARD)
-    columns = []
-    with progress.task("Reading the weights", len(sample) + len(records)) as advance:
-        for trace in network.traces(sample, layers) if factors else ():
-            for each in factors:
-                if each.block.layer in trace.uses:
-                    each.add(trace)
-        advance(len(sample))
-        blocks = whitened(factors)
-        del factors
-        for rows in np.array_split(np.arange(len(records)), min(math.ceil(n_shards), len(records))):
-            by_layers = LayerEvidence(blocks, len(rows), device)
-            by_rows, seen = RowEvidence(network.matrices, len(rows)), np.zeros(len(rows), bool)
-            for trace in network.traces(records.take(rows), layers):
-                by_layers.add(trace)
-                by_rows.add(trace)
-                advance(len(np.unique(trace.records[~seen[trace.records]])))
-                seen[trace.records] = True
-            columns.append(np.column_stack([by_layers.scores(), *by_rows.scores()]))
-            del by_layers, by_rows
-    return np.vstack(columns)
+    for trace in network.traces(sample, layers) if factors else ():
+        for each in factors:
+            if each.block.layer in trace.uses:
+                each.add(trace)
+    return whitened(factors)
+
+
+def _parts(rows: Ints, most: int) -> list[Ints]:
+    return np.array_split(rows, math.ceil(len(rows) / most))

@@ -1,4 +1,4 @@
-"""The change of the linear layers, explained as a sum of the records' gradients."""
+"""Blocks of the linear layers, and the records' gradients in them."""
 
 import math
 from collections.abc import Iterator
@@ -8,13 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mia.arrays import Floats
-from mia.attacks.gradient.whitening import leave_one_out, slices_of, spread_of, whitener
+from mia.attacks.gradient.whitening import slices_of, spread_of, whitener
 from mia.training.weights import Trace, Traceable
 
 MAX_WEIGHTS, MAX_FACTOR_CELLS = 1 << 25, 1 << 27  # that are read, whatever the model's size
 SKETCH = 1 << 17  # numbers that stand for a record's gradient
-_RIDGE, _COLUMNS_AT_ONCE = 0.15, 4096
 _MAX_RANK, _RANK_GAP, _LOW_RANK_SHARE = 128, 2.5, 0.8
 
 
@@ -113,35 +111,3 @@ def whitened(factors: list[Factors]) -> list[Whitened]:
     used = [each for each in factors if each.slopes.any() and each.inputs.any()]
     share = SKETCH / max(sum(len(each.slopes) for each in used), 1)
     return [Whitened(each, max(int(share * len(each.slopes)), 1), generator) for each in used]
-
-
-class LayerEvidence:
-    """A record's gradient resembles the change if it was trained on, or resembles a member's.
-
-    The products between the gradients tell the two apart.
-    """
-
-    def __init__(self, blocks: list[Whitened], n_records: int, device: torch.device) -> None:
-        self._blocks, width = blocks, sum(block.size for block in blocks)
-        self._products = torch.zeros(n_records, dtype=torch.float64, device=device)
-        self._sketches = torch.zeros(n_records, width, dtype=torch.bfloat16, device=device)
-
-    def add(self, trace: Trace) -> None:
-        records, at = torch.from_numpy(trace.records).to(self._products.device), 0
-        for block in self._blocks:
-            if block.block.layer in trace.uses:
-                products, sketches = block.read(trace)
-                self._products.index_add_(0, records, products.double())
-                self._sketches[:, at : at + block.size].index_add_(0, records, sketches.bfloat16())
-            at += block.size
-
-    def scores(self) -> Floats:
-        kernel = self._products.new_zeros(len(self._products), len(self._products))
-        for part in self._sketches.split(_COLUMNS_AT_ONCE, 1):
-            kernel += (part := part.float()) @ part.T
-        lengths = kernel.diagonal().sqrt()
-        lengths = lengths + 1e-6 * lengths.mean() + 1e-150
-        kernel /= lengths * lengths[:, None]
-        excess = leave_one_out(kernel, self._products / lengths, _RIDGE)
-        # Between its significance and the weight that it got in training, which a long one hides.
-        return (excess / lengths.sqrt()).cpu().numpy()

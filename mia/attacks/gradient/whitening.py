@@ -26,10 +26,3 @@ def whitener(moments: Tensor, damping: float = _DAMPING) -> Tensor:
     root = torch.linalg.cholesky(moments / spread / spread[:, None] + damping * identity)
     inverse = torch.linalg.solve_triangular(root, identity, upper=False)
     return (inverse.T / spread[:, None]).float()
-
-
-def leave_one_out(kernel: Tensor, values: Tensor, ridge: float) -> Tensor:
-    """What is left of each value once the others have explained their part, in standard units."""
-    identity = torch.eye(kernel.shape[-1], dtype=kernel.dtype, device=kernel.device)
-    inverse = torch.cholesky_inverse(torch.linalg.cholesky(kernel + ridge * identity))
-    return (inverse @ values[..., None])[..., 0] / inverse.diagonal(0, -2, -1).sqrt()

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from mia.arrays import Ints
+from mia.data.batches import in_batches
 from mia.data.records import Records
 from mia.training.language.batches import Batch, batches_of
 from mia.training.language.changes import INPUTS, OUTPUTS, Changes, start_of
@@ -42,7 +43,9 @@ class Traced:
         return all(each is not None and each.ndim > 1 for each in self.changes.starts.values())
 
     def positions(self, records: Records) -> Ints:
-        return np.array([len(each.ids) - 1 for each in self.encoded(records)])
+        return in_batches(
+            lambda some: np.array([len(e.ids) - 1 for e in self.encoded(some)]), records
+        ).astype(np.int64)
 
     def traces(self, records: Records, layers: Sequence[str]) -> Iterator[Trace]:
         watched = {name: self.module.get_submodule(name) for name in layers}
