@@ -21,7 +21,7 @@ from mia.engine.pipeline import Pipeline
 from mia.errors import InputError
 from mia.lab.handles import LabModel
 from mia.lab.lab import Lab
-from mia.models.language import CausalLm
+from mia.models.language import CausalLm, TextClassifier
 from mia.report.results import Results
 from mia.runtime.seeds import derive_seed
 from mia.runtime.sharing import unless_busy
@@ -139,7 +139,10 @@ class Experiment:
             for learner in filter(None, [self.target, self.shadow if self.informed else None]):
                 self.defense.private(learner, split["defender"])
         pipeline = Pipeline(lab, split, self.fpr, self.seed, groups)
-        pipeline.check(self.attacks, Means(records.task))
+        means = Means(records.task, is_api=not isinstance(self.defense, TrainingDefense | None))
+        if isinstance(self.target, CausalLm | TextClassifier):
+            means = means._replace(without_gradients=None)
+        pipeline.check(self.attacks, means)
         return pipeline
 
     def _search(self, lab: Lab, records: Records) -> None:

@@ -75,6 +75,10 @@ class Adapter:
         """Where the model keeps training rows: how near each record is to one of them."""
         return None
 
+    def knows_its_start(self) -> bool | None:
+        """For a model with `opened()`, whose tuning `gradient` can trace if so. Otherwise None."""
+        return None
+
     def training_size(self) -> float | None:
         """A number that grows in step with the training records, if the model keeps one."""
         return None

@@ -10,7 +10,12 @@ SHADOWS_NEED = (
     "Shadows need labels, and a model that can be cloned and refitted or a `train` function. "
     "Give those, or choose attacks without shadows, such as surrogate"
 )
-ONLY_SERVED = "the release is an API. Leave out the attack, or the release"
+NO_TEXT_NETWORK = "only those of a network on text can be read. Choose another, such as surrogate"
+OR_API = 'If the model is only served, give release="api" or --release api'
+UNKNOWN_START = (
+    "the weights that it started from are unknown. Give a base of the same architecture as "
+    f"base= or --base, or a LoRA adapter that started from zero. {OR_API}"
+)
 GIVE_BASE = "Give that as base= or --base, or its saved answers as base_logprobs"
 
 
@@ -24,6 +29,7 @@ class Needs:
         base: It compares a language model with the one that it was tuned from.
         distributions: It reads a language model's probabilities of other tokens too.
         weights: It reads the target's weights, and so stands for an attacker who has the file.
+        gradients: It compares the weights with those that tuning started from.
         stored_rows: It reads training rows that the target's file holds.
         features: The attack reads the records' features.
         live_queries: It asks the target about records that it has altered.
@@ -43,6 +49,7 @@ class Needs:
     base: bool = False
     distributions: bool = False
     weights: bool = False
+    gradients: bool = False
     stored_rows: bool = False
     features: bool = False
     live_queries: bool = False
@@ -68,10 +75,15 @@ class Needs:
             return f"needs the model that this one was tuned from. {GIVE_BASE}"
         if self.distributions and not means.distributions:
             return "needs the probabilities of all tokens, which were not saved. Give the model"
-        if self.weights and means.without_weights:
-            return f"reads the weights, but {means.without_weights}"
+        if self.weights and means.is_api:
+            return (
+                "reads the model's file, but the release is an API, or its answers are defended. "
+                "Choose another attack"
+            )
         if self.stored_rows and not means.stored_rows:
             return "needs an audited model that keeps training rows, such as nearest neighbours"
+        if self.gradients and means.without_gradients:
+            return f"reads what tuning changed in the weights, but {means.without_gradients}"
         if self.features and not means.features:
             return "needs the records' features. Give them, or choose contrast"
         if self.live_queries and not means.live_queries:
@@ -93,5 +105,6 @@ class Means(NamedTuple):
     online: bool = True
     base: bool = True
     distributions: bool = True
-    without_weights: str | None = None  # the reason, with the remedy
+    is_api: bool = False
+    without_gradients: str | None = NO_TEXT_NETWORK  # the reason, with the remedy
     stored_rows: bool = False

@@ -1,15 +1,14 @@
 """A user's model and its refits, as attacks query them."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mia.adapters.base import Predict, adapter_of
-from mia.adapters.querying import ask
+from mia.adapters.base import adapter_of
 from mia.adapters.scikit_learn.refitting import Cloning
 from mia.arrays import Floats, Ints
 from mia.audits.subject import Source, Subject
@@ -17,9 +16,8 @@ from mia.data.records import Records
 from mia.errors import InputError, first_line
 from mia.runtime import progress
 from mia.runtime.processes import with_helpers
-from mia.runtime.sealing import Sealed
 from mia.tasks.base import Predictions
-from mia.training.weights import StoredRows
+from mia.training.weights import Openable, StoredRows, Traceable
 
 
 class RefitError(InputError):
@@ -39,15 +37,11 @@ class Answered:
     answers: Floats
     model: Any = None
     size: float | None = None  # the model's own trace of its number of training records
-    to_stored_rows: Predict | None = None
+    file: Openable | None = None
 
-    def opened(self) -> AbstractContextManager[StoredRows]:
-        return nullcontext(StoredRows(Sealed(self._nearness)))
-
-    def _nearness(self, records: Records) -> Floats:
-        assert self.to_stored_rows
-        assert self.subject.source
-        return ask(self.to_stored_rows, self.subject.source.inputs, self.rows[records.ids])
+    def opened(self) -> AbstractContextManager[Traceable | StoredRows]:
+        assert self.file
+        return self.file.opened()
 
     def outputs(self, records: Records) -> Floats:
         rows, source = self.rows[records.ids], self.subject.source

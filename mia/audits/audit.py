@@ -7,18 +7,17 @@ from typing import Any, Literal, NoReturn, Self
 import numpy as np
 import pandas as pd
 
-from mia.adapters.base import adapter_of
 from mia.analysis import gate, verdict
 from mia.analysis.summary import Finding
 from mia.analysis.words import percent
 from mia.arrays import Ints
 from mia.attacks.base import Attack
 from mia.attacks.marginal import Marginal
-from mia.attacks.needs import ONLY_SERVED, SHADOWS_NEED, Means
-from mia.attacks.stored import Stored
+from mia.attacks.needs import SHADOWS_NEED, Means
 from mia.audits import budget, checks, choice, outside_shadows, strength
 from mia.audits.answering import Answered, Refit, RefitError
 from mia.audits.outside_shadows import OutsideShadows
+from mia.audits.release import ModelFile
 from mia.audits.subject import Subject
 from mia.data.blinding import N_FOLDS
 from mia.data.modalities.texts import Texts
@@ -48,11 +47,6 @@ _NOTES_ON_DECISIONS = (
     "no_base",
     "empty_texts",
 )
-_STORED_ROWS: Finding = {
-    "kind": "stored_rows",
-    "message": "The model keeps training rows, so its file gives those members away with all their "
-    'values. If it is only served, give release="api" or --release api.',
-}
 
 
 @settings
@@ -139,16 +133,9 @@ class Audit:
             members, nonmembers = pipeline.split.member, pipeline.split.nonmember
             ids, source = pipeline.blinded.record_ids, subject.source
             refit = Refit(subject, ids) if source and source.train and source.labels else None
-            stored = None
-            if source and self.release == "weights":
-                stored = adapter_of(source.model).nearness_to_stored_rows(members.task)
-            means = Means(
-                members.task,
-                members.has_features,
-                live_queries=source is not None,
-                shadows=refit is not None,
-                without_weights=ONLY_SERVED if self.release == "api" else None,
-                stored_rows=stored is not None,
+            file = ModelFile(subject, ids, self.release == "api")
+            means = file.added_to(
+                Means(members.task, members.has_features, source is not None, refit is not None)
             )
             given = outside.join(pipeline) if outside else []
             if outside:
@@ -156,9 +143,9 @@ class Audit:
                 noticed.append(outside_shadows.FINDING)
             usual = [choice.without_shadows(means, len(members), len(nonmembers))]
             usual = [*dict.fromkeys([Marginal(), *usual])] if knows_members else usual
-            if stored and knows_members:
-                usual = [*usual, Stored()]
-                noticed.append(_STORED_ROWS)
+            if knows_members:
+                usual += file.attacks(means, choice.are_mixed(len(members), len(nonmembers)))
+                noticed += file.findings(means)
             attacks, is_complete = self._attacks(
                 usual, self.n_shadows or len(given) or None, subject
             )
@@ -170,9 +157,7 @@ class Audit:
                 )
             attacks = outside.fitted(attacks) if outside else attacks
             pipeline.check(attacks, means)
-            model = Answered(
-                subject, ids, subject.outputs, source and source.model, to_stored_rows=stored
-            )
+            model = Answered(subject, ids, subject.outputs, source and source.model, file=file)
             threat = ThreatModel(
                 shadow=lambda _: refit or no_shadows(), shadows_match=True, given=given
             )

@@ -77,9 +77,7 @@ def subject_of(
     names = _own_ids(inputs, sides.values()) if names is None else names
     if is_named(model) or (is_transformer(model) and inputs.are_strings):
         model, own_train = on_text.classifier(model, labels and labels.values), train
-        on_text = on_text._replace(
-            companions=dataclasses.replace(on_text.companions, tokenizer=model.tokenizer)
-        )
+        on_text = on_text._replace(companions=Companions(model.tokenizer))
         train = own_train and (lambda *data: _like(model, own_train(*data), on_text))
     is_member, values = np.repeat([True, False], sizes), labels and labels.values
     predictions = predictions_of(

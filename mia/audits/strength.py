@@ -9,6 +9,7 @@ from mia.adapters.predictions import REPEATS
 from mia.analysis.summary import Finding, Lack, Strength
 from mia.attacks.base import Attack, needs_of
 from mia.attacks.learned import Learned
+from mia.attacks.needs import NO_TEXT_NETWORK, Means
 from mia.audits.subject import Subject
 from mia.lab.shadows import ShadowPlan
 from mia.tasks.scores import Scores
@@ -83,6 +84,18 @@ def shared_people(subject: Subject) -> list[Finding]:
         "leakage: take non-members who have none. If not, give each record an id of its own."
     )
     return [{"kind": "shared_people", "message": message}] if subject.n_shared_ids else []
+
+
+def unread_weights(means: Means) -> list[Finding]:
+    """Of a kind of model whose weights are known to give much away."""
+    if means.is_api or means.without_gradients in (None, NO_TEXT_NETWORK):
+        return []
+    return [
+        {
+            "kind": "no_weights",
+            "message": f"The weights were not read, as {means.without_gradients}.",
+        }
+    ]
 
 
 def _gives_classes_only(subject: Subject) -> bool:

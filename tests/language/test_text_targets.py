@@ -124,7 +124,7 @@ def test_models_and_data_that_do_not_go_together_are_refused(base, tmp_path):
         (RECORDS, {"target": Mlp()}, "Texts need networks for text"),
         (RECORDS, {"target": TextClassifier(name=base)}, "dataset.label"),
         (RECORDS, {"target": CausalLm(name=base), "defense": MemGuard()}, "defense=dp_sgd"),
-        (None, {"attacks": [Gradient()]}, "causal language model"),
+        (None, {"attacks": [Gradient()]}, "a network on text"),
     ]:
         with pytest.raises(InputError, match=wanted):
             run(tmp_path, records, **options)
@@ -175,13 +175,46 @@ def test_a_transformers_classifier_is_asked_as_its_pipeline_asks_it(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("rank", [0, 8])
+def test_a_classifiers_weights_are_read_or_it_cannot_pass(tmp_path, rank):
+    texts, labels = topics()
+    records = Records.from_labels(Texts.of(texts), labels)
+    steady = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
+    name = str(saved(tmp_path / "bert", network("bert", "AutoModel", **steady)))
+    target = TextClassifier(
+        name=name, learning_rate=0.001, lora_rank=rank, lora_layers="all-linear"
+    )
+    assert (
+        run(tmp_path, records, target=target, attacks=[Gradient()]).summary["attacks"][0]["auc"]
+        > 0.7
+    )
+    if rank:
+        return
+    model = target.fit(records.take(slice(200)), 0).classifier.module
+    options = halves(texts, records.labels) | {"tokenizer": tokenizer(), "fpr": 0.05}
+    assert found(mia.audit(model, base=name, **options))["gradient"] > 0.5
+    assert "no_weights" in kinds(mia.audit(model, attacks=["loss"], **options))
+    assert "no_weights" not in kinds(mia.audit(model, attacks=["loss"], release="api", **options))
+
+
+@pytest.mark.slow
+def test_a_vocabulary_gives_away_the_texts_with_rare_words(real_data):
+    news = pd.read_json(real_data / "text" / "ag_news.jsonl.gz", lines=True).sample(
+        600, random_state=0
+    )
+    texts, labels = news["text"].tolist(), news["label"].to_numpy()
+    model = make_pipeline(TfidfVectorizer(), RidgeClassifier(1000)).fit(texts[:300], labels[:300])
+    assert found(mia.audit(model, **halves(texts, labels), attacks=["stored"]))["stored"] > 0.95
+
+
+@pytest.mark.slow
 def test_a_pipeline_on_raw_text_is_audited_at_full_strength(tmp_path):
     import skops.io
 
     texts, labels = topics()
     model = make_pipeline(TfidfVectorizer(), RidgeClassifier(0.1)).fit(texts[:200], labels[:200])
     results = mia.audit(model, **halves(texts, labels), fpr=0.05, n_shadows=4)
-    assert names(results) == ["marginal", "surrogate", "learned"]
+    assert names(results) == ["marginal", "surrogate", "stored", "learned"]
     assert results.summary["attacker"]["full_strength"]
     assert found(results)["learned"] > 2 * found(results)["marginal"]
     table = pd.DataFrame({"text": texts, "topic": labels, "member": np.arange(400) < 200})

@@ -67,3 +67,6 @@ class TextClassifier(Adapter):
 
     def reads_text(self) -> bool:
         return True
+
+    def knows_its_start(self) -> bool:
+        return self.model.changes.are_known

@@ -54,7 +54,12 @@ def text_classifier(
     # Labels that are numbers count the outputs, whatever the model calls those.
     are_named = labels is not None and pd.Series(np.ravel(labels)).isin(names).any()
     tokenizer = _tokenizer(given, module, companions)
-    return Classifier(module, tokenizer, max_tokens, names if are_named else None)
+    base = None
+    if companions.base is not None and not has_adapter(module):
+        base = _module(
+            companions.base, dataclasses.replace(companions, base=None), "AutoModel"
+        ).base_model
+    return Classifier(module, tokenizer, max_tokens, names if are_named else None, base)
 
 
 def _module(given: Any, companions: Companions, head: pretrained.Head) -> Any:
@@ -68,7 +73,9 @@ def _module(given: Any, companions: Companions, head: pretrained.Head) -> Any:
         return copy.deepcopy(module).float() if is_half and pretrained.is_small(module) else module
     device = prepare_device(Hardware())
     if not (adapter := pretrained.adapter_config(given)):
-        return pretrained.model_of(given, head, companions.run_code, is_whole=True).to(device)
+        return pretrained.model_of(
+            given, head, companions.run_code, is_whole=head != "AutoModel"
+        ).to(device)
     base = adapter.base_model_name_or_path if companions.base is None else companions.base
     if not base:
         raise InputError(f"The adapter {given} does not name its base. Give base= or --base.")

@@ -1,7 +1,7 @@
-"""Estimators that keep training rows, at any depth of a pipeline, a search or an ensemble."""
+"""Estimators that keep training rows or their words, however deep inside a model."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial, update_wrapper
 from typing import Any
 
@@ -18,13 +18,16 @@ _MISSING = -1234.5
 
 
 def holders_in(model: Any) -> list[Any]:
-    return [part for part in _parts(model, set()) if _rows_of(part) is not None]
+    return [
+        part for part in _parts(model, set()) if _keeps_words(part) or _rows_of(part) is not None
+    ]
 
 
 def _parts(thing: Any, seen: set[int]) -> Iterator[Any]:
     if id(thing) in seen:
         return
     seen.add(id(thing))
+    inner: Iterable[Any]
     if isinstance(thing, list | tuple) or (isinstance(thing, np.ndarray) and thing.dtype == object):
         inner = thing.flat if isinstance(thing, np.ndarray) else thing
     elif isinstance(thing, dict):
@@ -37,6 +40,10 @@ def _parts(thing: Any, seen: set[int]) -> Iterator[Any]:
     for each in inner:
         if not isinstance(each, str | int | float | np.generic):
             yield from _parts(each, seen)
+
+
+def _keeps_words(part: Any) -> bool:
+    return hasattr(part, "build_analyzer") and getattr(part, "fixed_vocabulary_", True) is False
 
 
 def _rows_of(part: Any) -> Any:
@@ -79,11 +86,27 @@ def nearness(
         reached.clear()
         with joblib.parallel_config("sequential"):
             count = len(predict(batch))
-        gaps = [_gaps(given, _rows_of(holders[number])) for number, given in reached.items()]
-        least = np.min([np.ones(count), *(each for each in gaps if len(each) == count)], axis=0)
-        return -np.log(least.clip(min=1e-6))
+        least, by_words = np.ones(count), np.zeros(count)
+        for number, given in reached.items():
+            if _keeps_words(part := holders[number]):
+                by_words += _by_words(list(given), part)
+            elif len(gaps := _gaps(given, _rows_of(part))) == count:
+                least = np.minimum(least, gaps)
+        return by_words - np.log(least.clip(min=1e-6))
 
     return of
+
+
+def _by_words(texts: list[str], vectoriser: Any) -> Floats:
+    """A word that few of these texts have, and that is in the vocabulary, points to them."""
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    words = CountVectorizer(analyzer=vectoriser.build_analyzer(), binary=True)
+    uses = words.fit_transform(texts)
+    is_kept = np.array([word in vectoriser.vocabulary_ for word in words.get_feature_names_out()])
+    counts = np.asarray(uses.sum(axis=0)).ravel()
+    usual = np.bincount(counts, is_kept)[counts] / np.bincount(counts)[counts]
+    return uses @ ((is_kept - usual) / counts)
 
 
 def _gaps(given: Any, stored: Any) -> Floats:

@@ -22,7 +22,7 @@ class Gradient(NamedAttack):
         W - W_base = sum over records of alpha_i gradient_i,   score = alpha_i
 
     It is solved in the basis where gradients point in all directions alike: for the linear layers
-    together, and for each row of the embeddings and the head. The answers count too.
+    together, and for each row of the embeddings and the head. A language model's answers count too.
 
     Args:
         contrast: False weighs those parts equally, for candidates with few members.
@@ -34,7 +34,7 @@ class Gradient(NamedAttack):
 
     @property
     def needs(self) -> Needs:
-        return Needs(outputs="tokens", base=True, features=True, weights=True)
+        return Needs(features=True, weights=True, gradients=True)
 
     def score(self, attacker: Attacker) -> Floats:
         (records, order), weights = attacker.by_id(), attacker.target.weights()
@@ -48,11 +48,14 @@ class Gradient(NamedAttack):
 
         key = digest(self.name, VERSION, weights.key, records.fingerprint)
         own = attacker.remember(key, compute)[np.argsort(order)]
-        asked = TokenEvidence(attacker).scores()
+        asked: Floats = np.zeros((len(own), 0))
+        if records.task.has_tokens:
+            asked = TokenEvidence(attacker).scores()
         if not self.contrast:
-            columns = np.column_stack([own, asked[:, 0]])
+            columns = np.hstack([own, asked[:, :1]])
             return (columns / columns.std(axis=0).clip(min=1e-30)).sum(1)[
                 : len(attacker.candidates)
             ]
-        expected = [1.0] * own.shape[1] + [0.0] + [-1.0] * (asked.shape[1] - 1)
-        return blend(attacker, np.hstack([own, asked]), expected)
+        # The published scores must earn their place.
+        expected = [1.0] * own.shape[1] + [0.0] + [-1.0] * asked.shape[1]
+        return blend(attacker, np.hstack([own, asked]), expected[: own.shape[1] + asked.shape[1]])

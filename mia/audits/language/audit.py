@@ -10,7 +10,7 @@ from mia.arrays import Ints
 from mia.attacks.base import Attack, needs_of
 from mia.attacks.gradient import Gradient
 from mia.attacks.loss import Loss
-from mia.attacks.needs import GIVE_BASE, ONLY_SERVED, Means
+from mia.attacks.needs import GIVE_BASE, OR_API, UNKNOWN_START, Means
 from mia.attacks.surrogate import Surrogate
 from mia.audits import budget, choice, strength
 from mia.audits.audit import Audit, no_shadows
@@ -37,7 +37,6 @@ if TYPE_CHECKING:
 _SAMPLE, _SAMPLE_CHARACTERS = 32, 4000
 _WEIGHTS_TAKE = 1.3  # times as long as the answers
 _FEWEST_SAMPLED = 1000  # people
-_OR_API = 'If the model is only served, give release="api" or --release api'
 
 
 @settings
@@ -59,7 +58,7 @@ class LanguageAudit(Audit):
                 )
                 noticed += sampled
         means = self._means(subject, model)
-        noticed += _lacks(means, self.release)
+        noticed += _lacks(means)
         with scratch_folder() as cache:
             lab = Lab(cache)
             pipeline = self._pipeline(lab, subject, rows)
@@ -109,15 +108,10 @@ class LanguageAudit(Audit):
             model.has_base if model else bool(subject.saved and "base_log_p" in subject.saved)
         )
         reason = None
-        if self.release == "api":
-            reason = ONLY_SERVED
-        elif not model:
-            reason = f"there are only saved answers. Give the model. {_OR_API}"
-        elif not (model.changes.layers or model.changes.matrices):
-            reason = (
-                "what tuning changed in them is unknown. That takes a base of the same "
-                f"architecture, or a LoRA adapter that started from zero. {_OR_API}"
-            )
+        if not model:
+            reason = f"there are only saved answers. Give the model. {OR_API}"
+        elif not model.changes.are_known:
+            reason = UNKNOWN_START
         return Means(
             subject.records.task,
             features=subject.records.has_features,
@@ -125,7 +119,8 @@ class LanguageAudit(Audit):
             shadows=bool(model and subject.retrain),
             base=has_base,
             distributions=bool(model),
-            without_weights=reason,
+            is_api=self.release == "api",
+            without_gradients=reason,
         )
 
     def _attacks(
@@ -152,7 +147,7 @@ def _usual(means: Means, are_mixed: bool) -> list[Attack]:
     return [attack for attack in attacks if not needs_of(attack).unmet(means)]
 
 
-def _lacks(means: Means, release: str) -> list[Finding]:
+def _lacks(means: Means) -> list[Finding]:
     messages = {
         "no_base": not means.base
         and "The model that this one was tuned from is unknown, and an attacker who has it finds "
@@ -163,12 +158,9 @@ def _lacks(means: Means, release: str) -> list[Finding]:
         "saved_tokens": not means.distributions
         and "Only the texts' own tokens have saved probabilities. An attacker who gets those of "
         "other tokens too may find more. Give the model itself.",
-        "no_weights": release == "weights"
-        and means.base
-        and means.without_weights
-        and f"The weights were not read, as {means.without_weights}.",
     }
-    return [{"kind": kind, "message": text} for kind, text in messages.items() if text]
+    found: list[Finding] = [{"kind": k, "message": text} for k, text in messages.items() if text]
+    return found + strength.unread_weights(means) * means.base
 
 
 def _not_tuned_on(members: Tokens) -> list[Finding]:

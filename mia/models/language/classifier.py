@@ -1,6 +1,8 @@
 """Tune a pretrained network to classify texts."""
 
+import dataclasses
 import json
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -18,6 +20,7 @@ from mia.runtime.devices import prepare_device
 from mia.training.base import Curves
 from mia.training.language import loop, pretrained
 from mia.training.language.classifier import Classifier
+from mia.training.weights import Traceable
 
 _START = "start.json"
 
@@ -57,6 +60,14 @@ class TunedClassifier:
     def outputs(self, records: Records) -> Floats:
         self.classifier.module.to(prepare_device(self.recipe.hardware))
         return self.classifier.outputs(records)
+
+    def opened(self) -> AbstractContextManager[Traceable]:
+        own = self.classifier
+        own.module.to(prepare_device(self.recipe.hardware))
+        if self.recipe.lora_rank:
+            return own.opened()
+        start = _untuned(self.recipe, own.module.config.num_labels, own.module.config.first_seed)
+        return dataclasses.replace(own, base=start.module.base_model).opened()
 
 
 def _untuned(recipe: TextTarget, n_classes: int, seed: int) -> Classifier:

@@ -23,12 +23,24 @@ class Changes(NamedTuple):
     matrix_of: dict[str, str]  # for INPUTS and OUTPUTS, which may share one
     starts: dict[str, Tensor | None]  # of each weight that has changed, by name; None for zeros
 
+    @property
+    def are_known(self) -> bool:
+        return bool(self.layers or self.matrices)
 
-def changes_of(module: Any, base: Any) -> Changes:
-    """Empty if the base is unknown or of another architecture, or the adapter is no plain LoRA."""
+
+def changes_of(module: Any, base: Any, body: Any = None) -> Changes:
+    """Empty if the base is unknown or of another architecture, or the adapter is no plain LoRA.
+
+    A classifier's last layers were new, so only its `body` is compared with the base.
+    """
     weights = dict(module.named_parameters())
-    starts = _of_adapter(module) if base is None else _of_whole(weights, base)
     names = {id(weight): name for name, weight in weights.items()}
+    compared = dict((module if body is None else body).named_parameters())
+    if base is None:
+        inside = {names[id(weight)] for weight in compared.values()}
+        starts = {name: start for name, start in _of_adapter(module).items() if name in inside}
+    else:
+        starts = {names[id(compared[n])]: start for n, start in _of_whole(compared, base).items()}
 
     def name_of(layer: Any) -> str | None:
         name = names.get(id(getattr(layer, "weight", None)))

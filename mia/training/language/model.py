@@ -19,7 +19,7 @@ from mia.training.language.changes import Changes, changes_of, holds_its_base
 from mia.training.language.network import Network
 from mia.training.language.pretrained import borrowed
 from mia.training.language.reading import read
-from mia.training.language.tracing import Traced
+from mia.training.language.tracing import TracedLm
 from mia.training.language.wording import Encoded, Wording, encoded
 
 
@@ -67,9 +67,9 @@ class LanguageModel:
         return changes_of(self.module, self.base)
 
     @contextmanager
-    def opened(self) -> Iterator[Traced]:
+    def opened(self) -> Iterator[TracedLm]:
         with self._ready():
-            yield Traced(self.module, self.changes, self.encoded, self.window)
+            yield TracedLm(self.module, self.changes, self.encoded, self.window)
 
     @cached_property
     def _networks(self) -> tuple[Network, Network | None]:
