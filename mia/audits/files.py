@@ -114,6 +114,7 @@ class Layout:
     def _subject(self, file: TableFile, written: pd.DataFrame, is_member: Mask) -> Subject:
         if self.model and is_of_hugging_face(self.model):
             return self._of_texts(file, written, is_member, self.model)
+        self.on_text.check_unused()
         model, frame = self.model and load_model(self.model, self.run_code), written
         if adapter_of(model).reads_text():
             return self._of_texts(file, written, is_member, model)

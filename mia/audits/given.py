@@ -40,6 +40,18 @@ class OnText(NamedTuple):
             companions, checked(Wording, template=template, loss_on=loss_on, max_tokens=max_tokens)
         )
 
+    def check_unused(self) -> None:
+        """For a model of another kind, whose owner should not think that they were heeded."""
+        if (
+            self.companions.tokenizer is not None
+            or self.companions.base is not None
+            or self.wording != Wording()
+        ):
+            raise InputError(
+                "A base, a tokenizer, a template and a limit on tokens go with a model of "
+                "transformers whose records are strings. Leave them out, or give such a model."
+            )
+
     def classifier(self, model: Any, labels: Any) -> Any:
         from mia.adapters.hugging_face.opening import text_classifier
 
@@ -79,6 +91,8 @@ def subject_of(
         model, own_train = on_text.classifier(model, labels and labels.values), train
         on_text = on_text._replace(companions=Companions(model.tokenizer))
         train = own_train and (lambda *data: _like(model, own_train(*data), on_text))
+    else:
+        on_text.check_unused()
     is_member, values = np.repeat([True, False], sizes), labels and labels.values
     predictions = predictions_of(
         np.asarray if model is None else model,

@@ -246,6 +246,7 @@ def test_what_cannot_be_right_is_refused(model, adapter, tmp_path):
     assert "a classifier" in refusal(attacks=["correctness"])
     assert "template=Q is not possible" in refusal(template="Q")
     assert "Cannot load the model" in refusal(tmp_path)
+    assert "go with a model of transformers" in refusal(len)
 
 
 def test_a_models_own_code_runs_only_on_request(model, tmp_path):

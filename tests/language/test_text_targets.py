@@ -18,6 +18,7 @@ from tiny_language import WORDS, found, network, pretrained, saved, sentences, t
 import mia
 from mia.attacks.gaussian import Gaussian
 from mia.attacks.gradient import Gradient
+from mia.attacks.learned import Learned
 from mia.attacks.lira import Lira
 from mia.attacks.loss import Loss
 from mia.attacks.quantile import Quantile
@@ -35,6 +36,7 @@ from mia.errors import InputError
 from mia.models.language import CausalLm, TextClassifier
 from mia.models.mlp import Mlp
 from mia.report.results import Results
+from mia.report.table import print_results
 
 TEXTS = sentences(400)
 RECORDS = Records.from_labels(Texts.of(TEXTS), TEXTS, "next_token")
@@ -97,17 +99,18 @@ def test_the_papers_attacks_run_on_text(base, tmp_path):
     attacks = [
         Loss(),
         Lira(n_shadows=2),
+        Learned(n_shadows=2),
         Gaussian(regressor=regressor),
         Quantile(regressor=regressor),
     ]
     target = CausalLm(name=base, learning_rate=0.005, epochs=3, batch_size=40)
     results = run(tmp_path, RECORDS, target=target, attacks=attacks)
     assert min(row["auc"] for row in results.summary["attacks"]) > 0.65
-    assert results.summary["attacks"][2]["at_fpr"][0]["native"]["fpr"] < 0.2
+    assert results.summary["attacks"][3]["at_fpr"][0]["native"]["fpr"] < 0.2
 
 
 @pytest.mark.slow
-def test_dp_sgd_hides_the_members_from_the_weights(base, tmp_path):
+def test_dp_sgd_hides_the_members_from_the_weights(base, tmp_path, capsys):
     target = CausalLm(name=base, learning_rate=0.003, batch_size=40)
     plain, private = (
         run(tmp_path, RECORDS, target=target, attacks=[Gradient()], defense=defense)
@@ -116,6 +119,8 @@ def test_dp_sgd_hides_the_members_from_the_weights(base, tmp_path):
     assert found(plain)["gradient"] > 0.6
     assert found(private)["gradient"] < 0.2
     assert_typed(private)
+    print_results(private)
+    assert "Defense: dp_sgd; without it, loss" in capsys.readouterr().out
 
 
 def test_models_and_data_that_do_not_go_together_are_refused(base, tmp_path):

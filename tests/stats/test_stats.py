@@ -7,6 +7,7 @@ from sklearn import metrics
 
 from mia.stats import operating_points
 from mia.stats.calibration import leave_one_out_p_values, p_values, records_needed, upper_quantile
+from mia.stats.collection import collection_p_value
 from mia.stats.intervals import tpr_interval
 from mia.stats.operating_points import native_point, roc_point
 from mia.stats.pinball import pinball_loss
@@ -168,3 +169,12 @@ def test_interval_covers_the_population_tpr(
         )
         covered += low <= truth <= high
     assert 0.95 - 2 * np.sqrt(0.95 * 0.05 / runs) <= covered / runs <= at_most
+
+
+def test_the_collections_p_value_holds_even_if_the_folds_agree_entirely():
+    rng, is_asked, folds = np.random.default_rng(0), np.arange(60) % 30 < 10, np.arange(60) // 30
+    halves = rng.normal(size=(400, 30))
+    p_values = [collection_p_value(np.tile(half, 2), is_asked, folds) for half in halves]
+    assert np.mean(np.array(p_values) <= 0.1) < 0.1 + 3 * np.sqrt(0.09 / 400)
+    wanted = stats.mannwhitneyu(halves[0, :10], halves[0, 10:], alternative="greater").pvalue
+    assert p_values[0] == pytest.approx(wanted)

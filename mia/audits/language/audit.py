@@ -12,6 +12,7 @@ from mia.attacks.gradient import Gradient
 from mia.attacks.loss import Loss
 from mia.attacks.needs import GIVE_BASE, OR_API, UNKNOWN_START, Means
 from mia.attacks.surrogate import Surrogate
+from mia.attacks.wbc import WindowComparison
 from mia.audits import budget, choice, strength
 from mia.audits.audit import Audit, no_shadows
 from mia.audits.language.answering import Retune, Spoken
@@ -144,6 +145,8 @@ def _usual(means: Means, are_mixed: bool) -> list[Attack]:
         Surrogate(backbone=None, contrast=are_mixed),
         Gradient(contrast=are_mixed),
     ]
+    if not means.features:  # the surrogate needs the tokens themselves
+        attacks.append(WindowComparison())
     return [attack for attack in attacks if not needs_of(attack).unmet(means)]
 
 
