@@ -80,7 +80,8 @@ def inputs_and_labels(
         )
     if label and label in columns and _is_per_token(columns[label], inputs):
         raise InputError(
-            f"The {name} have a label per token, as for a language model. {OTHER_MODELS}"
+            f"The {name} have a label per token, as for a language model. Give a language model of "
+            f"transformers its texts as strings. {OTHER_MODELS}"
         )
     pads = any(column.is_ragged for column in inputs.values())
     tensors = Tensors.of_columns(

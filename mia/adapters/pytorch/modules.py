@@ -63,7 +63,8 @@ def scores_in(answer: Any) -> np.ndarray:
     if scores.ndim > 2:
         raise InputError(
             f"The model's outputs have the shape {scores.shape}: scores per token or pixel, as a "
-            f"language model gives. {OTHER_MODELS}"
+            f"language model gives. Give a language model of transformers its texts as strings. "
+            f"{OTHER_MODELS}"
         )
     return scores
 
