@@ -10,6 +10,8 @@ from mia.attacks.needs import Needs
 from mia.settings import Count, Several, settings
 from mia.tasks.tokens import Tokens
 
+_TIE_BREAK = 1e-9
+
 
 @settings
 class WindowComparison(NamedAttack):
@@ -24,7 +26,9 @@ class WindowComparison(NamedAttack):
         return Needs(outputs="tokens", base=True)
 
     def score(self, attacker: Attacker) -> Floats:
-        return self.of(attacker.target.tokens(attacker.candidates))
+        tokens = attacker.target.tokens(attacker.candidates)
+        # Short texts often win every window. The mean gain orders those.
+        return self.of(tokens) + _TIE_BREAK * np.tanh(tokens.mean(tokens.gain))
 
     def of(self, tokens: Tokens) -> Floats:
         total, rows = np.r_[0, tokens.gain.cumsum()], np.arange(len(tokens.values))

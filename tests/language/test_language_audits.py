@@ -15,7 +15,8 @@ from mia.adapters.hugging_face import Companions
 from mia.adapters.hugging_face.opening import language_model
 from mia.attacks.gradient import evidence
 from mia.attacks.gradient.layers import blocks_of
-from mia.data.modalities.texts import Texts
+from mia.audits.language.settling import settled
+from mia.data.modalities.texts import Text, Texts
 from mia.data.records import Records
 from mia.errors import InputError
 from mia.report.results import Results
@@ -206,6 +207,13 @@ def test_the_template_and_the_trained_tokens_are_found(on_prompts):
     wording = first.summary["config"]["wording"]
     assert (wording["template"], wording["loss_on"]) == ("chat", "all" if on_prompts else "answers")
     np.testing.assert_allclose(scores(first), scores(second), atol=1e-6)
+
+
+def test_pairs_that_bring_their_own_separator_get_no_other(model):
+    pairs = [(f"{text}\n", text) for text in FEW[0]]
+    own = LanguageModel(model, pretrained(), tokenizer(), Wording())
+    sample = Records.from_labels(Texts.of(Text.pair(*each) for each in pairs), pairs, "next_token")
+    assert settled(own, sample).wording.template == "{prompt}{answer}"
 
 
 @pytest.mark.slow

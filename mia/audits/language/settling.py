@@ -8,7 +8,7 @@ from mia.data.modalities.text import as_texts
 from mia.data.records import Records
 from mia.errors import InputError
 from mia.runtime import progress
-from mia.training.language.wording import CHAT
+from mia.training.language.wording import CHAT, is_spaced
 
 if TYPE_CHECKING:
     from mia.training.language.model import LanguageModel
@@ -25,14 +25,18 @@ def settled(model: "LanguageModel", sample: Records) -> "LanguageModel":
     """With no "auto" left in its wording, where the records have prompts."""
     kinds = {text.kind for text in as_texts(sample.features)}
     if "pair" in kinds and model.wording.template == "auto":
-        templates = [f"{{prompt}}{joint}{{answer}}" for joint in _JOINTS]
+        pairs = (text for text in as_texts(sample.features) if text.kind == "pair")
+        joints = _JOINTS[:1] if all(map(is_spaced, pairs)) else _JOINTS
+        templates = [f"{{prompt}}{joint}{{answer}}" for joint in joints]
         templates += [CHAT] * bool(model.tokenizer.chat_template)
 
-        def likelihood(template: str) -> float:
+        def fit(template: str) -> float:
+            """The likelihood alone would follow the base's habits as much as the tuning."""
             asked = _with(model, template=template, loss_on="answers")
-            return float(asked.tokens(sample, beside_base=False)["log_p"].sum())
+            tokens = asked.tokens(sample, beside_base=True)
+            return float(tokens["log_p"].sum() + (tokens.gain.sum() if model.has_base else 0))
 
-        model = _with(model, template=max(templates, key=likelihood))
+        model = _with(model, template=max(templates, key=fit) if templates[1:] else templates[0])
         progress.say(f"Prompts and answers fit best with template={model.wording.template!r}.")
     if kinds != {"plain"} and model.wording.loss_on == "auto":
         model = _with(model, loss_on="all" if _knows_prompts(model, sample) else "answers")

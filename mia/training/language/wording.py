@@ -95,6 +95,12 @@ def _encoded(
     return Encoded(ids, scored, rendered.text, ends)
 
 
+def is_spaced(pair: Text) -> bool:
+    """Whether it brings its own separator."""
+    (_, prompt), (_, answer) = pair.turns
+    return prompt[-1:].isspace() or answer[:1].isspace()
+
+
 def _rendered(text: Text, tokenizer: Any, template: str) -> _Rendered:
     if text.kind == "plain":
         return _Rendered(text.answer, [(0, len(text.answer))])
@@ -102,8 +108,7 @@ def _rendered(text: Text, tokenizer: Any, template: str) -> _Rendered:
         return _as_chat(text, tokenizer)
     (_, prompt), (_, answer) = text.turns
     if template == "auto":
-        is_spaced = prompt[-1:].isspace() or answer[:1].isspace()
-        template = "{prompt}{answer}" if is_spaced else "{prompt}\n{answer}"
+        template = "{prompt}{answer}" if is_spaced(text) else "{prompt}\n{answer}"
     before, after = (part.replace("{prompt}", prompt) for part in template.split("{answer}", 1))
     whole = before + answer + after
     return _Rendered(whole, [(len(before), len(whole))])
