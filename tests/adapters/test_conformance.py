@@ -30,6 +30,7 @@ from sklearn.preprocessing import StandardScaler
 from torch import nn
 
 from mia.adapters.base import adapter_kinds, adapter_of
+from mia.adapters.hugging_face import TextClassifier
 from mia.adapters.inputs import Inputs
 from mia.adapters.model_files import load_model
 from mia.adapters.onnx.model import OnnxModel
@@ -236,6 +237,7 @@ def test_every_adapter_has_a_case(tmp_path):
         type(adapter_of(model))
         for model in [*models, xgboost.XGBClassifier(), lightgbm.LGBMClassifier()]
     }
+    kinds.add(TextClassifier)  # it takes no table, and has its cases in tests/language
     assert kinds >= {kind for kind in adapter_kinds() if kind.__module__.startswith("mia.")}
 
 

@@ -241,7 +241,10 @@ def test_free_text_and_sparse_matrices():
     sides = halves(texts, rng.integers(2, size=400))
     model = make_pipeline(CountVectorizer(), LogisticRegression()).fit(*sides["members"])
     results = mia.audit(model, **sides, n_shadows=2)
-    assert (names(results), outcome(results)) == (["marginal", "contrast", "base"], "leaks")
+    assert (names(results), outcome(results)) == (
+        ["marginal", "surrogate", "stored", "learned"],
+        "leaks",
+    )
     results = mia.audit(FOREST, **halves(sparse.csr_matrix(X), Y), n_shadows=0)
     assert (names(results), outcome(results)) == (["marginal", "surrogate"], "leaks")
 
@@ -355,7 +358,7 @@ class Augmented(Dataset):
         ({"model": lambda batch: special.expit(batch[:, 0])}, "stand for 2 classes"),
         ({"model": lambda batch: np.where(batch[:, :5] > 3, np.nan, batch[:, :5])}, "NaN"),
         ({"model": lambda batch: batch[:3]}, "one row each"),
-        ({"model": "model.pkl"}, "str cannot be audited"),
+        ({"model": "model.pkl"}, "no model's folder"),
         ({"groups": ["sex"]}, "Only a DataFrame"),
         ({"groups": {"age": (X[:300, 0], X[300:, 0])}}, "put its values into bands"),
         ({"ids": ([1], [2])}, "300 and 300 values"),

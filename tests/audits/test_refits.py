@@ -175,7 +175,7 @@ def test_shadows_that_behave_otherwise_keep_the_gate_shut(train, reason):
 def test_a_part_of_the_training_set_is_no_full_audit(model):
     model.fit(X[:300], Y[:300] < 2)
     results = mia.audit(model, **halves(X[150:450], Y[150:450] < 2), attacks="base", n_shadows=2)
-    assert kinds(results) == {"shadow_mismatch"}
+    assert kinds(results) - {"stored_rows"} == {"shadow_mismatch"}
     [times] = re.findall(r"([\d.]+) times as many records", message(results, "shadow_mismatch"))
     assert float(times) == pytest.approx(2, abs=0.2)
 

@@ -18,7 +18,7 @@ from mia.models.mlp import Mlp
 from mia.models.vision.convnets import FastNet, ResNet
 
 TABLE = ["dataset=table", "dataset.path=t.csv", "dataset.label=y"]
-OWN_DATA = ("table", "image_folder")
+OWN_DATA = ("text", "table", "image_folder")
 
 
 def build(*overrides):

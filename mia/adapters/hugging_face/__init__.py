@@ -6,6 +6,8 @@ from typing import Any
 
 from mia.adapters.base import Adapter, Predict
 from mia.adapters.inputs import comes_from
+from mia.adapters.model_files import is_of_hugging_face
+from mia.errors import InputError
 from mia.tasks.base import OutputKind, Task
 
 
@@ -39,6 +41,11 @@ def is_transformer(model: Any) -> bool:
 def generates(model: Any) -> bool:
     """Whether it is, or names, a causal language model."""
     if is_named(model):
+        if not is_of_hugging_face(Path(model)):
+            raise InputError(
+                f"{model} is no model's folder, and no name on the Hugging Face Hub. Check it, or "
+                "load the model and give that."
+            )
         from mia.training.language.pretrained import classifies
 
         return not classifies(model)
