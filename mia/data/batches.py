@@ -16,7 +16,7 @@ def in_batches(query: Callable[[Records], Floats], records: Records) -> Floats:
     with progress.task("Querying", len(records), announce=False) as advance:
         for start in range(0, len(records), size):
             outputs.append(np.asarray(query(records.take(slice(start, start + size)))))
-            advance(len(outputs[-1]))
+            advance(min(size, len(records) - start))
     return np.concatenate(outputs)
 
 

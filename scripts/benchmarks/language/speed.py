@@ -16,7 +16,7 @@ from scripts.benchmarks.language import cases
 from scripts.benchmarks.language.power import PUBLISHED
 from scripts.measure import measure
 
-SIDE, LOOPED, BATCH = 400, 25, 32
+SIDE, LOOPED, BATCH = 300, 15, 32
 # The published attacks that ask the target alone, and those that ask its base too.
 ALONE, PAIRED = 4, 4
 
@@ -86,7 +86,7 @@ def memory(data, folder, case):
 
 if __name__ == "__main__":
     data, folder, *name = sys.argv[1:]
+    if not name:  # first, as a child's peak starts from its parent's
+        memory(data, folder, cases.SMALL[0])
     for own in [cases.CASES[each] for each in name] or [cases.SMALL[0], cases.HELD_OUT[0]]:
         published(data, folder, own)
-    if not name:
-        memory(data, folder, cases.SMALL[0])
