@@ -27,7 +27,7 @@ from mia.analysis.exposure import MIN_CELL, too_small
 from mia.analysis.gate import gate
 from mia.analysis.words import severity_of, severity_scale
 from mia.audits import budget
-from mia.audits.api import _subject
+from mia.audits.given import subject_of
 from mia.defenses.top_k import TopK
 from mia.report.table import print_results
 from mia.stats import best_attack
@@ -143,8 +143,8 @@ def test_saved_predictions_exceed_or_need_the_flag(tmp_path, monkeypatch):
     assert "cannot be told from drift" in summary["verdict"]["message"]
 
 
-def test_a_column_of_free_text_is_no_features():
-    table = pd.DataFrame({"note": [f"note {row}" for row in range(400)]})
+def test_a_column_of_ids_is_no_features():
+    table = pd.DataFrame({"note": [f"note-{row}" for row in range(400)]})
     model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression())
     results = mia.audit(model.fit(table[:200], Y[:200]), **halves(table, Y), attacks="marginal")
     assert kinds(results) == {"no_features"}
@@ -177,7 +177,7 @@ def test_the_time_budget_counts_columns():
     def rows_audited(width):
         features = np.random.default_rng(0).normal(size=(5000, width))
         model = LogisticRegression().fit(features[:50], Y[:50] > 1)
-        subject = _subject(model, halves(features, np.resize(Y > 1, 5000)), None, "auto")
+        subject = subject_of(model, halves(features, np.resize(Y > 1, 5000)), None, "auto")
         return len(budget.affordable_rows(subject, 6, 0)[0])
 
     assert rows_audited(20) == 5000 > 2 * rows_audited(800)

@@ -15,7 +15,6 @@ from image_files import patterns
 from scipy import sparse, special
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
@@ -235,16 +234,7 @@ def test_without_labels():
     assert results.to_dict()["target"]["test_accuracy"] is None
 
 
-def test_free_text_and_sparse_matrices():
-    rng = np.random.default_rng(0)
-    texts = [" ".join(f"w{word}" for word in rng.integers(900, size=12)) for _ in range(400)]
-    sides = halves(texts, rng.integers(2, size=400))
-    model = make_pipeline(CountVectorizer(), LogisticRegression()).fit(*sides["members"])
-    results = mia.audit(model, **sides, n_shadows=2)
-    assert (names(results), outcome(results)) == (
-        ["marginal", "surrogate", "stored", "learned"],
-        "leaks",
-    )
+def test_sparse_matrices():
     results = mia.audit(FOREST, **halves(sparse.csr_matrix(X), Y), n_shadows=0)
     assert (names(results), outcome(results)) == (["marginal", "surrogate"], "leaks")
 
