@@ -16,6 +16,8 @@ from sklearn.pipeline import make_pipeline
 from tiny_language import WORDS, found, network, pretrained, saved, sentences, tokenizer
 
 import mia
+from mia.adapters.hugging_face import Companions
+from mia.adapters.hugging_face.opening import text_classifier
 from mia.attacks.gaussian import Gaussian
 from mia.attacks.gradient import Gradient
 from mia.attacks.learned import Learned
@@ -240,6 +242,22 @@ def test_the_shift_test_reads_a_tables_column_of_text():
     words = make_column_transformer((TfidfVectorizer(), "note"), remainder="passthrough")
     model = make_pipeline(words, LogisticRegression()).fit(table[:200], labels[:200])
     assert "shift" in kinds(mia.audit(model, **halves(table, labels), attacks=["marginal"]))
+
+
+def test_a_classifiers_adapter_does_not_hide_the_tuning_beneath_it():
+    import peft
+
+    kind = "bert", "AutoModelForSequenceClassification"
+    model = peft.get_peft_model(network(*kind), peft.LoraConfig(task_type="SEQ_CLS"))
+    for name, weight in model.named_parameters():
+        weight.data += 0.1 * ("lora_B" in name)
+
+    def is_read(base):
+        return text_classifier(model, Companions(tokenizer(), base), None, None).changes.are_known
+
+    assert is_read(None)
+    assert is_read(network(*kind))
+    assert not is_read(network(*kind, initializer_range=0.1))
 
 
 def test_ids_and_paths_are_no_prose():

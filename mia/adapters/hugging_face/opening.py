@@ -15,7 +15,7 @@ from mia.runtime.devices import prepare_device
 from mia.runtime.hardware import Hardware
 from mia.training.language import pretrained
 from mia.training.language.changes import holds_its_base, lies_under
-from mia.training.language.classifier import Classifier
+from mia.training.language.classifier import Classifier, body_of
 from mia.training.language.model import LanguageModel, check_causal, has_adapter
 from mia.training.language.wording import Wording
 
@@ -54,11 +54,12 @@ def text_classifier(
     # Labels that are numbers count the outputs, whatever the model calls those.
     are_named = labels is not None and pd.Series(np.ravel(labels)).isin(names).any()
     tokenizer = _tokenizer(given, module, companions)
-    base = None
-    if companions.base is not None and not has_adapter(module):
-        base = _module(
-            companions.base, dataclasses.replace(companions, base=None), "AutoModel"
-        ).base_model
+    base, named = None, companions.base
+    is_beneath = has_adapter(module) and (is_named(given) or named == module.name_or_path)
+    if named is not None and not is_beneath:
+        base = _module(named, dataclasses.replace(companions, base=None), "AutoModel").base_model
+        if has_adapter(module) and (has_adapter(base) or lies_under(base, body_of(module))):
+            base = None
     return Classifier(module, tokenizer, max_tokens, names if are_named else None, base)
 
 

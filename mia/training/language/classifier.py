@@ -37,10 +37,7 @@ class Classifier:
 
     @cached_property
     def changes(self) -> Changes:
-        own = (
-            self.module.get_base_model() if hasattr(self.module, "get_base_model") else self.module
-        )
-        return changes_of(self.module, self.base, own.base_model)
+        return changes_of(self.module, self.base, body_of(self.module))
 
     @contextmanager
     def opened(self) -> Iterator["TracedClassifier"]:
@@ -121,6 +118,11 @@ class TracedClassifier(Traced):
             )
             found = taps.slopes(logits, slope.to(logits))
             yield self._trace(rows, ids, torch.ones_like(ids, dtype=torch.bool), found)
+
+
+def body_of(module: Any) -> Any:
+    """Without the layers that classify."""
+    return (module.get_base_model() if hasattr(module, "get_base_model") else module).base_model
 
 
 def _slope(logits: Floats, records: Records) -> Floats:
