@@ -1,14 +1,15 @@
 """An experiment: dataset -> split -> target -> defense -> attacks -> results."""
 
 import dataclasses
+import functools
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
 
 from mia.analysis.findings import unrelated_weights
-from mia.attacks.base import Attack, needs_of
-from mia.attacks.needs import Means
+from mia.attacks.base import Attack, needs_of, within
+from mia.attacks.needs import IS_DEFENDED, NO_NETWORK, Means
 from mia.data.groups import by_person, groups_in
 from mia.data.member_list import ListedSplit
 from mia.data.modalities.images import ImageFiles
@@ -21,7 +22,10 @@ from mia.engine.pipeline import Pipeline
 from mia.errors import InputError
 from mia.lab.handles import LabModel
 from mia.lab.lab import Lab
+from mia.lab.stand_ins import StandIn
 from mia.models.language import CausalLm, TextClassifier
+from mia.models.mlp import Mlp
+from mia.models.vision.convnets import ConvNet
 from mia.report.results import Results
 from mia.runtime.seeds import derive_seed
 from mia.runtime.sharing import unless_busy
@@ -37,7 +41,7 @@ class Experiment:
         dataset: Anything with `load(data_dir)` that gives `Records`.
         target: The recipe of the model to attack.
         attacks: One or more attacks, which share the target and its shadows.
-        shadow: The shadows' recipe, if it is not the target's.
+        shadow: The shadows' recipe, if it is not the target's. `StandIn` finds one by queries.
         defense: What protects the target.
         informed: Whether the attacker's shadows get the same kind of defense.
         denoise: What the attacker applies to the target's answers.
@@ -63,7 +67,7 @@ class Experiment:
     dataset: Dataset
     target: Learner
     attacks: Annotated[tuple[Attack, ...], Field(min_length=1)]
-    shadow: Learner | None = None
+    shadow: Learner | StandIn | None = None
     defense: Defense | None = None
     informed: bool = True
     denoise: Denoiser | None = None
@@ -83,7 +87,7 @@ class Experiment:
                 "target.weights needs the list of what they were trained on: add split=listed "
                 "split.members=FILE, or split.members=train for the whole training set."
             )
-        if is_trained(self.shadow):
+        if not isinstance(self.shadow, StandIn) and is_trained(self.shadow):
             raise InputError("Shadows must be trained here. Remove shadow.weights.")
 
     def run(self) -> Results:
@@ -93,18 +97,19 @@ class Experiment:
             if self.search_seed not in (None, self.seed):
                 dataclasses.replace(self, seed=self.search_seed)._search(lab, records)
             del records  # the split holds copies
-            recipe, threat = self._recipes(lab, pipeline.split)
+            recipe, threat = self._recipes(lab, pipeline)
+            attacks = within(self.attacks, self._means(pipeline.split.member))
             targets = None
             with unless_busy():
                 targets = self._targets(lab, pipeline.split, recipe)
             if targets is None:  # another job is training the target
-                pipeline.prepare_shadows(self.attacks, threat)
+                pipeline.prepare_shadows(attacks, threat)
                 targets = self._targets(lab, pipeline.split, recipe)
             (target, undefended), members = targets, pipeline.split.member
             noticed = unrelated_weights(members, undefended or target) if is_trained(recipe) else []
             target = dataclasses.replace(target, beside_base=True)
             results = pipeline.run(
-                self.attacks, target, threat, undefended, noticed, self.export_shadows
+                attacks, target, threat, undefended, noticed, self.export_shadows
             )
         results.summary.update({"config": describe(self), "data": data})
         return results
@@ -136,38 +141,58 @@ class Experiment:
             self.shadow.check(split.member)
         split = lab.inspect(split)
         if isinstance(self.defense, TrainingDefense):
-            for learner in filter(None, [self.target, self.shadow if self.informed else None]):
-                self.defense.private(learner, split["defender"])
+            for learner in [self.target, self.shadow if self.informed else None]:
+                if isinstance(learner, Learner):
+                    self.defense.private(learner, split["defender"])
         pipeline = Pipeline(lab, split, self.fpr, self.seed, groups)
-        means = Means(records.task, is_api=not isinstance(self.defense, TrainingDefense | None))
-        if isinstance(self.target, CausalLm | TextClassifier):
-            means = means._replace(without_gradients=None)
-        pipeline.check(self.attacks, means)
+        means = self._means(records)
+        pipeline.check(within(self.attacks, means), means)
         return pipeline
+
+    def _means(self, records: Records) -> Means:
+        is_open = isinstance(self.defense, TrainingDefense | None)
+        is_network = isinstance(self.target, CausalLm | TextClassifier | ConvNet | Mlp)
+        return Means(
+            records.task,
+            without_file=None if is_open else IS_DEFENDED,
+            without_gradients=None if is_network else NO_NETWORK,
+        )
 
     def _search(self, lab: Lab, records: Records) -> None:
         """Run every search on this seed's split. The lab then keeps to what they chose."""
         pipeline = self._pipeline(lab, records)
-        recipe, threat = self._recipes(lab, pipeline.split)
-        threat.shadow(pipeline.plan.public)
+        recipe, threat = self._recipes(lab, pipeline)
+        if not isinstance(self.shadow, StandIn):
+            threat.shadow(pipeline.plan.public)
         if any(needs_of(attack).searches for attack in self.attacks):
             pipeline.search(self.attacks, self._targets(lab, pipeline.split, recipe)[0], threat)
         lab.settle_searches()
 
-    def _recipes(self, lab: Lab, split: Split) -> tuple[Learner, ThreatModel]:
+    def _recipes(self, lab: Lab, pipeline: Pipeline) -> tuple[Learner, ThreatModel]:
         """The target's recipe, and what the attacker makes of it."""
+        split, given = pipeline.split, self.shadow
         recipe = lab.tune("target", self.target, split.member, derive_seed(self.seed, "target"))
 
-        def shadow(public: Records) -> Learner:
-            if self.shadow is None:
-                return recipe.untrained() if is_trained(recipe) else recipe
-            return lab.tune("shadows", self.shadow, public, derive_seed(self.seed, "shadow search"))
+        @functools.cache
+        def stand_in(search: StandIn) -> Learner:
+            choice = search.like(self._targets(lab, split, recipe)[0], lab, pipeline.plan)
+            lab.ledger.recipes["shadows"] = {"type": "stand_in", "found": choice.name}
+            return choice.learner
 
+        def shadow(public: Records) -> Learner:
+            if given is None:
+                return recipe.untrained() if is_trained(recipe) else recipe
+            if isinstance(given, StandIn):
+                return stand_in(given)
+            return lab.tune("shadows", given, public, derive_seed(self.seed, "shadow search"))
+
+        # Stand-ins imitate a private training by its answers.
+        imitates = isinstance(given, StandIn) and isinstance(self.defense, TrainingDefense)
         return recipe, ThreatModel(
             shadow=shadow,
-            shadows_match=self.shadow in (None, recipe) and not is_trained(recipe),
+            shadows_match=given in (None, recipe) and not is_trained(recipe),
             defense=self.defense,
-            informed=self.informed,
+            informed=self.informed and not imitates,
             denoiser=self.denoise,
         )
 

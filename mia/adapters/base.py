@@ -1,20 +1,33 @@
 """What mia needs to know of a model from one library."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from mia.adapters.inputs import Inputs
+from mia.adapters.leaves import Leaves
+from mia.arrays import Floats
+from mia.data.records import Records
 from mia.runtime.discovery import subclasses_of
 from mia.tasks.base import OutputKind, Task
+from mia.training.weights import Opened
 
 Predict = Callable[[Any], Any]  # from a batch, as the user gave it, to the model's answer
 Train = Callable[[Any, Any, int], Any]  # inputs, labels and a seed give a fitted model
 MAX_BYTES = 2 * 10**9  # of a model's file
 RUNS_CODE = "If you trust its source, add --run-code-in-model."
+
+
+class Feed(NamedTuple):
+    """How records reach a model."""
+
+    batch_of: Callable[[Records], Any]  # in the form that its owner gives it
+    inputs: Inputs
+    trial: Records
 
 
 class Adapter:
@@ -71,13 +84,36 @@ class Adapter:
         """A copy that has seen no records, if scikit-learn's `clone` would lose something."""
         return None
 
-    def nearness_to_stored_rows(self, task: Task) -> Predict | None:
-        """Where the model keeps training rows: how near each record is to one of them."""
+    def owner(self) -> Any:
+        """The model whose file others get."""
+        return self.model
+
+    def unread(self) -> str | None:
+        """Why mia cannot read all that it knows such a model's file to give away, if so."""
+        return "the model is a function, whose insides are hidden. Give the model itself"
+
+    def traces_kept(self) -> set[str]:
+        """Of its training set: "rows", their "words" or "categories", or counts in "leaves"."""
+        return set()
+
+    def traces(self, task: Task, batches: Iterable[Any]) -> Floats:
+        """For all records of the batches, a column for each. Higher means member."""
+        raise NotImplementedError
+
+    def leaf_reader(self) -> Callable[[Any], Leaves] | None:
+        """If the model itself is made of trees, and not merely holds some."""
         return None
 
-    def knows_its_start(self) -> bool | None:
-        """For a model with `opened()`, whose tuning `gradient` can trace if so. Otherwise None."""
-        return None
+    def is_network(self) -> bool:
+        return False
+
+    def opened(self, feed: Feed, base: Any) -> AbstractContextManager[Opened]:
+        """A network, for an attacker who has it and the `base` that it was tuned from."""
+        raise NotImplementedError
+
+    def may_be_tuned(self) -> bool:
+        """Whether networks of its kind usually start from published weights."""
+        return False
 
     def training_size(self) -> float | None:
         """A number that grows in step with the training records, if the model keeps one."""

@@ -1,11 +1,18 @@
 """CatBoost's models, and its .cbm files."""
 
 import copy
+import functools
+import json
+import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
+
 from mia.adapters.boosters import task_of_objective
 from mia.adapters.inputs import comes_from
+from mia.adapters.leaves import Leaves
 from mia.adapters.scikit_learn import NOT_FITTED, Estimator
 from mia.adapters.scikit_learn.training_size import trace_of_size
 from mia.errors import InputError
@@ -62,5 +69,20 @@ class Catboost(Estimator):
             self.model, [lambda it: it.get_leaf_weights()[: it.get_tree_leaf_counts()[0]].sum()]
         )
 
+    def leaf_reader(self) -> Callable[[Any], Leaves] | None:
+        if not (model := self.model).is_fitted():
+            return None
+
+        counts = functools.cache(lambda: _counts_of(model))
+        return lambda batch: Leaves.of(model.calc_leaf_indexes(batch), counts())
+
     def own_text_inputs(self) -> set[str]:
         return {self.model.feature_names_[at] for at in self.model.get_cat_feature_indices()}
+
+
+def _counts_of(model: Any) -> list[Any]:
+    if len(model.get_leaf_values()) == (ends := np.cumsum(model.get_tree_leaf_counts()))[-1]:
+        return np.split(model.get_leaf_weights(), ends)
+    with tempfile.TemporaryDirectory() as folder:  # that method fails for several outputs
+        model.save_model(str(file := Path(folder, "model.json")), format="json")
+        return [tree["leaf_weights"] for tree in json.loads(file.read_bytes())["oblivious_trees"]]

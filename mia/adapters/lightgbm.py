@@ -1,12 +1,16 @@
 """LightGBM's estimators, and its native boosters."""
 
 import copy
+import re
+from collections.abc import Callable
 from typing import Any, ClassVar
 
+import numpy as np
 import pandas as pd
 
 from mia.adapters.boosters import task_of_objective, with_categories
 from mia.adapters.inputs import Inputs, comes_from
+from mia.adapters.leaves import Leaves
 from mia.adapters.scikit_learn import Estimator
 from mia.adapters.scikit_learn.training_size import trace_of_size
 from mia.tasks.base import OutputKind, Task
@@ -42,6 +46,16 @@ class Lightgbm(Estimator):
 
     def training_size(self) -> float | None:
         return trace_of_size(self.model, [_count_at_root])
+
+    def leaf_reader(self) -> Callable[[Any], Leaves] | None:
+        booster = getattr(self.model, "_Booster", self.model)
+
+        def read(batch: Any) -> Leaves:
+            lines = re.findall(r"^leaf_count=(.*)$", booster.model_to_string(), re.MULTILINE)
+            counts = [np.array(line.split() or [0], float) for line in lines]
+            return Leaves.of(booster.predict(batch, pred_leaf=True), counts)
+
+        return read if hasattr(booster, "model_to_string") else None
 
     def from_file(self, frame: pd.DataFrame) -> Inputs:
         return super().from_file(with_categories(frame))

@@ -1,5 +1,6 @@
 """Ask a user's model about all records, and read its answers."""
 
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -45,7 +46,7 @@ def predictions_of(
             f"A {type(model).__name__} cannot be audited. Give a fitted estimator, a torch "
             "module, or a function from a batch to its outputs."
         )
-    outputs = ask(predict, inputs)
+    start, outputs = time.perf_counter(), ask(predict, inputs)
     if is_member is not None:
         outputs = at_common_precision(outputs, is_member)
     task = task or task_of(adapter.task(kind), labels, outputs, kind)
@@ -57,6 +58,7 @@ def predictions_of(
         exact = task.shaped(ask(margin, inputs).astype(np.float64).reshape(len(inputs), -1))
         if exact.shape == predictions.outputs.shape and _agree(task, exact, predictions.outputs):
             predictions = predictions._replace(outputs=exact)
+    predictions = predictions._replace(seconds=time.perf_counter() - start)
     if predictions.classes or not task.has_classes or not (classes := adapter.classes()):
         return predictions
     if len(classes) not in (1, width := predictions.outputs.shape[1]):

@@ -17,12 +17,15 @@ _ROWS_PROBED = 256
 _BETWEEN_CALLS, _BETWEEN_BATCHES = 1e-4, 0.03
 
 
-def ask(predict: Predict, inputs: Inputs, rows: Ints | None = None) -> np.ndarray:
-    rows = np.arange(len(inputs)) if rows is None else rows
+def batches_of(inputs: Inputs, rows: Ints) -> list[Ints]:
     size = inputs.batch_size or min(max(_CELLS_PER_BATCH // inputs.width, 16), _MAX_BATCH)
-    parts = []
+    return np.split(rows, range(size, len(rows), size))
+
+
+def ask(predict: Predict, inputs: Inputs, rows: Ints | None = None) -> np.ndarray:
+    rows, parts = np.arange(len(inputs)) if rows is None else rows, []
     with progress.task("Querying the model", len(rows), announce=False) as advance:
-        for batch in np.split(rows, range(size, len(rows), size)):
+        for batch in batches_of(inputs, rows):
             parts.append(_answer(predict, inputs, batch))
             advance(len(batch))
     return np.concatenate(parts)

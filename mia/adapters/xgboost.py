@@ -2,13 +2,19 @@
 
 import json
 import re
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
 from typing import Any, ClassVar
 
+import numpy as np
 import pandas as pd
+from scipy import special
 
 from mia.adapters.base import Predict
 from mia.adapters.boosters import task_of_objective, with_categories
 from mia.adapters.inputs import Inputs, comes_from
+from mia.adapters.leaves import Leaves
 from mia.adapters.scikit_learn import Estimator
 from mia.adapters.scikit_learn.training_size import trace_of_size
 from mia.tasks.base import OutputKind, Task
@@ -33,6 +39,12 @@ class Xgboost(Estimator):
 
     def training_size(self) -> float | None:
         return trace_of_size(self.model, [_cover_of_roots])
+
+    def leaf_reader(self) -> Callable[[Any], Leaves] | None:
+        booster = getattr(self.model, "_Booster", self.model)
+        if not hasattr(booster, "save_config") or '"gblinear"' in booster.save_config():
+            return None
+        return partial(_leaves, booster, getattr(self.model, "missing", np.nan))
 
     def from_file(self, frame: pd.DataFrame) -> Inputs:
         return super().from_file(with_categories(frame))
@@ -74,3 +86,33 @@ class XgboostBooster(Xgboost):
 def _cover_of_roots(model: Any) -> float:
     trees = model.get_booster()[0].get_dump(with_stats=True)
     return sum(float(re.findall(r"cover=([\d.e+]+)", tree)[0]) for tree in trees)
+
+
+def _leaves(booster: Any, missing: float, batch: Any) -> Leaves:
+    """A leaf's count is of the loss's curvature, which the trees before it decide."""
+    import xgboost
+
+    learner = json.loads(booster.save_raw("json"))["learner"]
+    forest = learner["gradient_booster"].get("gbtree", learner["gradient_booster"])["model"]
+    data = xgboost.DMatrix(batch, missing=missing, enable_categorical=True)
+    leaves = Leaves.of(
+        booster.predict(data, pred_leaf=True, validate_features=False),
+        [np.array(tree["sum_hessian"]) for tree in forest["trees"]],
+    )
+    objective = learner["objective"]["name"]
+    if not objective.startswith("multi:") and "logi" not in objective:
+        return leaves
+    margins = booster.predict(data, output_margin=True, validate_features=False)
+    margins = margins.reshape(len(margins), -1)
+    for first, end in reversed([*pairwise(forest["iteration_indptr"])]):
+        outputs = forest["tree_info"][first:end]
+        for at, output in enumerate(outputs, first):
+            values = np.array(forest["trees"][at]["split_conditions"])
+            margins[:, output] -= values[leaves.reached[:, at]]
+        p = (
+            special.softmax(margins, 1)
+            if objective.startswith("multi:")
+            else special.expit(margins)
+        )
+        leaves.weights[:, first:end] = (p * (1 - p))[:, outputs]
+    return leaves

@@ -25,13 +25,20 @@ def gate(summary: Summary, max_tpr: float, allow_weak: bool = False) -> GateResu
     check_limit(max_tpr, verdict.level_of(summary))
     outcome, *sentences = _Judge(summary, max_tpr, allow_weak).decide()
     attacks = ", ".join(row["name"] for row in summary["attacks"])
-    headline = summary["headline"]
     return {
         "outcome": outcome,
         "max_tpr": max_tpr,
-        "tpr_upper_bound": headline["tpr_interval"][1] if headline else None,
+        "tpr_upper_bound": _upper_bound(summary) if summary["headline"] else None,
         "message": " ".join([*sentences, f"Attacks run: {attacks}."]),
     }
+
+
+def _upper_bound(summary: Summary) -> float:
+    """With stand-ins, for true shadows, which may find more beyond guessing."""
+    headline, attacker = summary["headline"], summary["attacker"]
+    assert headline
+    high, shortfall = headline["tpr_interval"][1], attacker.get("shortfall", 1) if attacker else 1
+    return min(high + (shortfall - 1) * max(high - headline["level"], 0), 1)
 
 
 class _Judge:
@@ -46,7 +53,11 @@ class _Judge:
         if doubts := verdict.doubts(summary):
             return ["undecided", doubts[0]]
         if proof := self._excess():
-            return ["exceeded", *proof, *verdict.drift_caveats(summary)]
+            by_file = verdict.by_release(summary) if summary["by_queries"] else []
+            return ["exceeded", *proof, *by_file, *verdict.drift_caveats(summary)]
+        for lack in verdict.lacks_of(summary):
+            if lack["kind"] == "failed_train":  # no option allows for a fault
+                return ["undecided", "This audit cannot pass a model.", lack["remedy"]]
         weaker, unclear = verdict.weaker_attacker(summary), self._unclear()
         if weaker and not self._allow_weak:
             remedies = dict.fromkeys(lack["remedy"] for lack in verdict.lacks_of(summary))
@@ -62,8 +73,7 @@ class _Judge:
             against += verdict.by_release(summary)
         if unclear:
             return ["undecided", *unclear, *against]
-        assert self._headline
-        upper = percent(self._headline["tpr_interval"][1])
+        upper = percent(_upper_bound(summary))
         within = f"No attack finds over {upper}, within {self._the_limit}."
         return ["passed", within, *against, *self._unjudged()]
 
@@ -92,6 +102,12 @@ class _Judge:
                 f"There are too few {unit} to tell: the TPR is between {percent(low)} and "
                 f"{percent(high)}, around {self._the_limit}.",
                 self._needed(max(self._headline["tpr"], self._level)),
+            ]
+        if _upper_bound(self._summary) > self._limit:
+            return [
+                f"With stand-in shadows no attack finds over {percent(high)}, but with true ones "
+                f"one might exceed {self._the_limit}.",
+                "Give a `train` function or a model that can be refitted, or more non-members.",
             ]
         attacker = self._summary["attacker"]
         wanted = attacker and attacker["shadows_wanted"]

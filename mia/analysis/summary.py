@@ -95,6 +95,7 @@ class Strength(TypedDict):
     full_strength: bool
     lacks: list[Lack]
     shadows_wanted: int | None
+    shortfall: NotRequired[float]  # of stand-in shadows, which the gate allows for
 
 
 class Run(TypedDict):

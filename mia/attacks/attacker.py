@@ -8,12 +8,13 @@ import numpy as np
 from mia.arrays import Floats, Ints
 from mia.attacks.regressors.backbones import Backbone
 from mia.data.modalities.images import VIEWS, View
-from mia.data.records import Records
+from mia.data.records import Records, digest
 from mia.lab.handles import LabModel, signal_of
 from mia.lab.shadows import Shadows
 from mia.tasks.base import SignalName
 from mia.training.base import Learner
 from mia.training.regression import FittedRegressor, OnFeatures, Regressor, SignalData
+from mia.training.weights import Weights
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +45,12 @@ class Attacker:
         order = np.argsort(records.ids)
         return records.take(order), order
 
+    def from_file(self, name: str, read: Callable[[Weights, Records], Floats]) -> Floats:
+        """Rows for the candidates, then the public records, read once for all folds and attacks."""
+        (records, order), weights = self.by_id(), self.target.weights()
+        key = file_key(name, weights, records)
+        return self.remember(key, lambda: read(weights, records))[np.argsort(order)]
+
     def signal(
         self, records: Records, name: SignalName = "hinge", views: Sequence[View] = VIEWS[:1]
     ) -> Floats:
@@ -51,3 +58,7 @@ class Attacker:
         signal = records.task.signal_named(name)
         each = [signal_of(self.target, records.viewed(view), signal) for view in views]
         return np.mean(each, axis=0)
+
+
+def file_key(name: str, weights: Weights, records: Records) -> str:
+    return digest(name, weights.key, records.fingerprint, records.ids)

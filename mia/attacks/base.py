@@ -1,6 +1,6 @@
 """What an attack is, and what it returns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from mia.arrays import Floats
 from mia.attacks.attacker import Attacker
-from mia.attacks.needs import Needs
+from mia.attacks.needs import Means, Needs
 from mia.data.records import Records
 from mia.runtime.discovery import named
 
@@ -80,6 +80,16 @@ def needs_of(attack: Attack) -> Needs:
     if isinstance(attack, _Declaring):
         return attack.needs
     return Needs(shadows=attack.n_shadows if isinstance(attack, _WithShadows) else 0)
+
+
+@runtime_checkable
+class _Adapting(Protocol):
+    def within(self, means: Means) -> Attack: ...
+
+
+def within(attacks: Iterable[Attack], means: Means) -> list[Attack]:
+    """An attack that takes whatever is at hand learns here what that is."""
+    return [each.within(means) if isinstance(each, _Adapting) else each for each in attacks]
 
 
 def attack_named(name: str) -> Any:

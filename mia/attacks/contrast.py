@@ -57,9 +57,20 @@ def blend(attacker: Attacker, evidence: Floats, expected: Sequence[float]) -> Fl
     No weight is negative, and the weights best tell the candidates from the public records.
     `expected` is added to each column's difference between the two, in standard errors.
     """
+    return _blended(attacker, evidence, expected)[: len(attacker.candidates)]
+
+
+def summed(attacker: Attacker, scores: Floats, weighed: bool) -> Floats:
+    """For the public records too: a blend of equally good guesses, or their plain sum."""
+    if weighed:
+        return _blended(attacker, scores, [1.0] * scores.shape[1])
+    return (scores / scores.std(axis=0).clip(min=1e-30)).sum(axis=1)
+
+
+def _blended(attacker: Attacker, evidence: Floats, expected: Sequence[float]) -> Floats:
     n = len(attacker.candidates)
     public = evidence[n:]
-    spread = public.std(axis=0)
+    spread = np.maximum(public.std(axis=0), 0.01 * evidence.std(axis=0))
     standard = (evidence - public.mean(axis=0)) / np.where(spread > 0, spread, np.inf)
     error = np.sqrt(1 / n + 1 / len(public))
     gaps = standard[:n].mean(axis=0) + error * np.array(expected)
@@ -67,4 +78,4 @@ def blend(attacker: Attacker, evidence: Floats, expected: Sequence[float]) -> Fl
     root = linalg.cholesky(moments)
     weights = optimize.nnls(root, linalg.solve_triangular(root, gaps, trans="T"))[0]
     weights[0] += not weights.any()
-    return standard[:n] @ weights / np.linalg.norm(root @ weights)
+    return standard @ weights / np.linalg.norm(root @ weights)

@@ -44,27 +44,29 @@ class Learned(NeighbourAttack):
         )
 
     def score(self, attacker: Attacker) -> Floats:
-        shadows, n = attacker.shadows(self.n_shadows), len(attacker.candidates)
-        parts = attacker.candidates, attacker.public
-        seen = np.vstack([shadows.trained_on(part).T for part in parts])
         with one_blas_thread():
-            values, references = self.gather(
-                attacker,
-                [
-                    lambda own: own.target_evidence(),
-                    lambda own: own.shadow_evidence(shadows.models),
-                ],
-            )
-            evidence = TargetEvidence(values)
+            evidence, imitation, trust = self.imitated(attacker)
             surrogate = contrast(attacker, evidence.plain_first)
-            trust = _match_scale(references, ~seen, evidence.like(references)[n:])
-            target, spread = evidence.like(references)[:n], evidence.log_spread(references)[:n]
-            imitation = _imitate(
-                target, references[:n], seen[:n], spread, shadows.plan.group_size, attacker.seed
-            )
         are_images = attacker.public.modality.has_pixels
         weight = _SURROGATE_WEIGHT_ON_IMAGES if are_images else _SURROGATE_WEIGHT
         return trust * (imitation + weight * surrogate) + (1 - trust) * surrogate
+
+    def imitated(self, attacker: Attacker) -> tuple[TargetEvidence, Floats, float]:
+        """The surrogate's evidence, the candidates' log-odds by the shadows, and the trust."""
+        shadows, n = attacker.shadows(self.n_shadows), len(attacker.candidates)
+        parts = attacker.candidates, attacker.public
+        seen = np.vstack([shadows.trained_on(part).T for part in parts])
+        values, references = self.gather(
+            attacker,
+            [lambda own: own.target_evidence(), lambda own: own.shadow_evidence(shadows.models)],
+        )
+        evidence = TargetEvidence(values)
+        trust = _match_scale(references, ~seen, evidence.like(references)[n:])
+        target, spread = evidence.like(references)[:n], evidence.log_spread(references)[:n]
+        imitation = _imitate(
+            target, references[:n], seen[:n], spread, shadows.plan.group_size, attacker.seed
+        )
+        return evidence, imitation, trust
 
 
 def _imitate(

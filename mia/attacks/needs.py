@@ -10,12 +10,9 @@ SHADOWS_NEED = (
     "Shadows need labels, and a model that can be cloned and refitted or a `train` function. "
     "Give those, or choose attacks without shadows, such as surrogate"
 )
-NO_TEXT_NETWORK = "only those of a network on text can be read. Choose another, such as surrogate"
+NO_NETWORK = "the target is no network. Choose another attack, such as surrogate"
 OR_API = 'If the model is only served, give release="api" or --release api'
-UNKNOWN_START = (
-    "the weights that it started from are unknown. Give a base of the same architecture as "
-    f"base= or --base, or a LoRA adapter that started from zero. {OR_API}"
-)
+IS_API, IS_DEFENDED = "the release is an API", "a defense of the answers keeps that hidden"
 GIVE_BASE = "Give that as base= or --base, or its saved answers as base_logprobs"
 
 
@@ -25,12 +22,12 @@ class Needs:
 
     Args:
         outputs: "classes" for a classifier with one class a record, "probabilities" for any
-            classifier, "tokens" for a language model, or "any".
+            classifier, "tokens" for a language model, "records" for any other model, or "any".
         base: It compares a language model with the one that it was tuned from.
         distributions: It reads a language model's probabilities of other tokens too.
         weights: It reads the target's weights, and so stands for an attacker who has the file.
-        gradients: It compares the weights with those that tuning started from.
-        stored_rows: It reads training rows that the target's file holds.
+        gradients: It compares the weights with those that training started from.
+        stored_rows: It reads traces of the training rows that the target's file holds.
         features: The attack reads the records' features.
         live_queries: It asks the target about records that it has altered.
         shadows: How many shadow models it trains.
@@ -45,7 +42,7 @@ class Needs:
         "needs the records' features"
     """
 
-    outputs: Literal["any", "probabilities", "classes", "tokens"] = "any"
+    outputs: Literal["any", "probabilities", "classes", "tokens", "records"] = "any"
     base: bool = False
     distributions: bool = False
     weights: bool = False
@@ -66,6 +63,7 @@ class Needs:
             "classes": (task.has_classes, "one class a record"),
             "probabilities": (task.has_probabilities, "a classifier's probabilities"),
             "tokens": (task.has_tokens, "a causal language model"),
+            "records": (not task.has_tokens, "one answer a record"),
             "any": (True, ""),
         }
         is_met, what = kinds[self.outputs]
@@ -75,15 +73,17 @@ class Needs:
             return f"needs the model that this one was tuned from. {GIVE_BASE}"
         if self.distributions and not means.distributions:
             return "needs the probabilities of all tokens, which were not saved. Give the model"
-        if self.weights and means.is_api:
-            return (
-                "reads the model's file, but the release is an API, or its answers are defended. "
-                "Choose another attack"
-            )
+        if self.weights and means.without_file:
+            return f"reads the model's file, but {means.without_file}. Choose another attack"
         if self.stored_rows and not means.stored_rows:
-            return "needs an audited model that keeps training rows, such as nearest neighbours"
+            return (
+                "needs an audited model that keeps traces of its training rows, such as nearest "
+                "neighbours or trees"
+            )
         if self.gradients and means.without_gradients:
-            return f"reads what tuning changed in the weights, but {means.without_gradients}"
+            return (
+                f"reads what training added to a network's weights, but {means.without_gradients}"
+            )
         if self.features and not means.features:
             return "needs the records' features. Give them, or choose contrast"
         if self.live_queries and not means.live_queries:
@@ -105,6 +105,6 @@ class Means(NamedTuple):
     online: bool = True
     base: bool = True
     distributions: bool = True
-    is_api: bool = False
-    without_gradients: str | None = NO_TEXT_NETWORK  # the reason, with the remedy
+    without_file: str | None = None  # the reason why the attacker does not get it
+    without_gradients: str | None = NO_NETWORK  # the reason, with the remedy
     stored_rows: bool = False

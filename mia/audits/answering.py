@@ -11,13 +11,14 @@ import numpy as np
 from mia.adapters.base import adapter_of
 from mia.adapters.scikit_learn.refitting import Cloning
 from mia.arrays import Floats, Ints
-from mia.audits.subject import Source, Subject
+from mia.audits.release import ModelFile
+from mia.audits.subject import NO_ALTERED, Source, Subject
 from mia.data.records import Records
 from mia.errors import InputError, first_line
 from mia.runtime import progress
 from mia.runtime.processes import with_helpers
 from mia.tasks.base import Predictions
-from mia.training.weights import Openable, StoredRows, Traceable
+from mia.training.weights import Opened
 
 
 class RefitError(InputError):
@@ -37,23 +38,22 @@ class Answered:
     answers: Floats
     model: Any = None
     size: float | None = None  # the model's own trace of its number of training records
-    file: Openable | None = None
+    file: ModelFile | None = None
 
-    def opened(self) -> AbstractContextManager[Traceable | StoredRows]:
+    def opened(self) -> AbstractContextManager[Opened]:
         assert self.file
         return self.file.opened()
 
+    def traces(self, records: Records) -> Floats:
+        assert self.file
+        return self.file.traces(records)
+
     def outputs(self, records: Records) -> Floats:
         rows, source = self.rows[records.ids], self.subject.source
-        stored = self.subject.records.take(rows).features
-        if records.modality.are_equal(records.features, stored):
+        if (altered := self.subject.altered(rows, records)) is None:
             return self.answers.take(rows, axis=0)
         if source is None or self.model is None:
-            raise InputError(
-                "The attack asked about altered records. Saved predictions, and an audit's shadows "
-                "on tables, answer only for the records as they are."
-            )
-        altered = source.inputs.altered(rows, stored, records.features)
+            raise InputError(NO_ALTERED)
         return self.subject.aligned(source.predictions(self.model, altered))
 
 

@@ -11,13 +11,16 @@ from mia.analysis import gate, verdict
 from mia.analysis.summary import Finding
 from mia.analysis.words import percent
 from mia.arrays import Ints
-from mia.attacks.base import Attack
+from mia.attacks.base import Attack, needs_of, within
+from mia.attacks.combined import Combined
 from mia.attacks.marginal import Marginal
 from mia.attacks.needs import SHADOWS_NEED, Means
-from mia.audits import budget, checks, choice, outside_shadows, strength
+from mia.audits import checks, choice, outside_shadows, strength
 from mia.audits.answering import Answered, Refit, RefitError
+from mia.audits.budget import Budget
 from mia.audits.outside_shadows import OutsideShadows
 from mia.audits.release import ModelFile
+from mia.audits.shadowing import Planner, Shadowing
 from mia.audits.subject import Subject
 from mia.data.blinding import N_FOLDS
 from mia.data.modalities.texts import Texts
@@ -31,11 +34,12 @@ from mia.lab.shadows import Shadows, train_shadows
 from mia.report.results import Results
 from mia.runtime import progress
 from mia.runtime.scratch import scratch_folder
+from mia.runtime.seeds import derive_rng
 from mia.settings import Levels, Natural, Positive, Several, checked, describe, settings
 from mia.stats.calibration import records_needed
 from mia.stats.collection import collection_p_value
 from mia.tasks.scores import Scores
-from mia.training.base import Learner
+from mia.training.weights import Costs
 
 _NOTES_ON_DECISIONS = (
     "shift",
@@ -55,7 +59,7 @@ class Audit:
     n_shadows: Natural | None = None  # None: as many as fit the time
     fpr: Levels = (0.01, 0.001)
     seed: Natural = 0
-    time_budget: Positive = 300.0  # seconds; half for the surrogate and half for shadows
+    time_budget: Positive = 300.0  # seconds, queries included
     max_tpr: float | None = None  # the release gate's limit, at the first level
     allow_weak: bool = False  # the gate may pass on an audit that is not full strength
     export_shadows: bool = False
@@ -122,56 +126,102 @@ class Audit:
     def _results(
         self, subject: Subject, knows_members: bool, outside: OutsideShadows | None = None
     ) -> Results:
-        noticed, rows = strength.lacking_in(subject), subject.records.ids
-        if knows_members and not self.attacks:
-            rows, sampled = budget.affordable_rows(subject, self.time_budget, self.seed)
+        budget, is_default = Budget(self.time_budget, subject), knows_members and not self.attacks
+        noticed, rows, is_api = (
+            strength.lacking_in(subject),
+            subject.records.ids,
+            self.release == "api",
+        )
+        # Tried on records in random order, as an attack gets them.
+        tried = ModelFile(subject, derive_rng(self.seed, "trial").permutation(rows), is_api)
+        costs = tried.costs if isinstance(tried.costs, Costs) else None
+        if knows_members and not isinstance(subject.records.task, Scores):
+            noticed += tried.findings()
+        if is_default:
+            rows, sampled = budget.affordable_rows(costs, self.seed)
             noticed += sampled
         # What the attacks compute from the user's data is gone when the audit ends.
         with scratch_folder() as cache:
             lab = Lab(cache)
             pipeline = self._pipeline(lab, subject, rows)
-            members, nonmembers = pipeline.split.member, pipeline.split.nonmember
             ids, source = pipeline.blinded.record_ids, subject.source
             refit = Refit(subject, ids) if source and source.train and source.labels else None
-            file = ModelFile(subject, ids, self.release == "api")
-            means = file.added_to(
-                Means(members.task, members.has_features, source is not None, refit is not None)
+            means = tried.added_to(
+                Means(subject.records.task, subject.records.has_features, bool(source), bool(refit))
             )
+            file = ModelFile(subject, ids, is_api)
+            model = Answered(subject, ids, subject.outputs, source and source.model, file=file)
+            target, shadowing = MemoryModel(model, model, 0), Shadowing(refit)
             given = outside.join(pipeline) if outside else []
             if outside:
                 means = means._replace(shadows=True, online=outside.are_online)
                 noticed.append(outside_shadows.FINDING)
-            usual = [choice.without_shadows(means, len(members), len(nonmembers))]
-            usual = [*dict.fromkeys([Marginal(), *usual])] if knows_members else usual
-            if knows_members:
-                usual += file.attacks(means, choice.are_mixed(len(members), len(nonmembers)))
-                noticed += file.findings(means)
-            attacks, is_complete = self._attacks(
-                usual, self.n_shadows or len(given) or None, subject
+            elif is_default:
+                planner = Planner(subject, lab, pipeline, budget, self.n_shadows)
+                shadowing = planner.best(refit, target, means, costs)
+                means = means._replace(shadows=bool(shadowing.learner))
+            attacks, is_complete = self._planned(
+                subject, pipeline, means, knows_members, shadowing, outside, len(given)
             )
-            if knows_members and not self.attacks:
-                attacks += (
-                    [outside.usual_attack(means, pipeline.plan, self.n_shadows)]
-                    if outside
-                    else self._shadow_attacks(lab, pipeline, means, refit, noticed)
-                )
-            attacks = outside.fitted(attacks) if outside else attacks
             pipeline.check(attacks, means)
-            model = Answered(subject, ids, subject.outputs, source and source.model, file=file)
             threat = ThreatModel(
-                shadow=lambda _: refit or no_shadows(), shadows_match=True, given=given
+                shadow=lambda _: shadowing.learner or no_shadows(), shadows_match=True, given=given
             )
+            noticed += shadowing.findings
             if knows_members:
-                shadows = None if outside else pipeline.prepare_shadows(attacks, threat)
+                are_refits = not (outside or shadowing.stand_in)
+                shadows = pipeline.prepare_shadows(attacks, threat) if are_refits else None
                 one_refit = partial(self._one_refit, lab, pipeline, None if outside else refit)
                 noticed += checks.clustered_rows(subject)
                 noticed += checks.check_model(
                     subject, pipeline.blinded, shadows, one_refit, self.max_tpr is not None
                 )
-            target = MemoryModel(model, model, 0)
             results = pipeline.run(attacks, target, threat, None, noticed, self.export_shadows)
         self._conclude(results, subject, attacks, is_complete, pipeline)
         return results
+
+    def _planned(
+        self,
+        subject: Subject,
+        pipeline: Pipeline,
+        means: Means,
+        knows_members: bool,
+        shadowing: Shadowing,
+        outside: OutsideShadows | None,
+        n_given: int,
+    ) -> tuple[list[Attack], bool]:
+        """The attacks, with whether they leave out none that mia would choose."""
+        sizes = len(pipeline.split.member), len(pipeline.split.nonmember)
+        plain, mixed = choice.without_shadows(means, *sizes), choice.are_mixed(*sizes)
+        usual = [*dict.fromkeys([Marginal(), plain]), *choice.on_the_file(means, mixed)]
+        if not self.attacks and not knows_members:
+            return choice.on_everything(means, mixed, 0, False) * mixed or [plain], True
+        attacks, is_complete = usual, True
+        if self.attacks:
+            attacks = within(self._chosen(subject, self.n_shadows or n_given or None), means)
+            is_complete = any(map(strength.is_strongest, attacks))
+            # On some models the other attacks find more, so no gate passes without them.
+            if is_complete and self.max_tpr is not None:
+                attacks = [attack for attack in usual if attack not in attacks] + attacks
+            is_complete &= all(attack in attacks for attack in usual)
+        elif outside:
+            attacks.append(outside.usual_attack(means, pipeline.plan, self.n_shadows))
+        elif shadowing.count or self.n_shadows:
+            count = shadowing.count or max(self.n_shadows or 0, 2)
+            attacks.append(choice.with_shadows(means, pipeline.plan, count))
+        attacks = outside.fitted(attacks) if outside else attacks
+        if is_complete and not any(isinstance(attack, Combined) for attack in attacks):
+            counts = [needs_of(each).shadows for each in attacks if strength.is_strongest(each)]
+            last = choice.on_everything(means, mixed, max(counts, default=0), shadowing.retrains)
+            if self.attacks and self.max_tpr is None:
+                return attacks, not last
+            attacks += last
+        return attacks, is_complete
+
+    def _chosen(self, subject: Subject, n_shadows: int | None) -> list[Attack]:
+        return choice.chosen(
+            self.attacks or (), n_shadows, isinstance(subject.records.features, Texts)
+        )
 
     def _pipeline(self, lab: Lab, subject: Subject, rows: Ints) -> Pipeline:
         members, nonmembers = (
@@ -203,55 +253,11 @@ class Audit:
         """Those that may keep an audit from full strength."""
         return found
 
-    def _attacks(
-        self, usual: list[Attack], n_shadows: int | None, subject: Subject
-    ) -> tuple[list[Attack], bool]:
-        """With whether they leave out none that mia would choose."""
-        if not self.attacks:
-            return usual, True
-        attacks = choice.chosen(
-            self.attacks, n_shadows, isinstance(subject.records.features, Texts)
-        )
-        if not any(map(strength.is_strongest, attacks)):
-            return attacks, False
-        # On some models the attacks without shadows find more, so no gate passes without them.
-        missing = [attack for attack in usual if attack not in attacks]
-        return (attacks, not missing) if self.max_tpr is None else (missing + attacks, True)
-
     def _one_refit(self, lab: Lab, pipeline: Pipeline, refit: Refit | None) -> Shadows | None:
         if refit and self.n_shadows != 0:
             with suppress(RefitError):
                 return train_shadows(lab, refit, pipeline.plan, 1)
         return None
-
-    def _shadow_attacks(
-        self,
-        lab: Lab,
-        pipeline: Pipeline,
-        means: Means,
-        refit: Learner | None,
-        noticed: list[Finding],
-    ) -> list[Attack]:
-        plan, count = pipeline.plan, self.n_shadows
-        if count:
-            return [choice.with_shadows(means, plan, max(count, 2))]
-        if isinstance(means.task, Scores):
-            return []
-        if count == 0:
-            reason = "n_shadows is 0. Leave it out, or raise it"
-        elif not refit:
-            reason = strength.CANNOT_REFIT
-        else:
-            try:
-                count, reason = budget.affordable_shadows(lab, refit, plan, self.time_budget)
-                if count:
-                    train_shadows(lab, refit, plan, count)
-                    return [choice.with_shadows(means, plan, count)]
-            except RefitError as error:
-                reason = f"{error.reason}. {error.remedy}"
-        message = f"No shadow models were used, as {reason}."
-        noticed.append({"kind": "no_shadows", "message": message})
-        return []
 
 
 def no_shadows() -> NoReturn:

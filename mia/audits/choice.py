@@ -6,12 +6,15 @@ from typing import Any
 
 from mia.attacks.base import Attack, attack_named, needs_of
 from mia.attacks.bayesian import Base
+from mia.attacks.combined import Combined
 from mia.attacks.contrast import Contrast
+from mia.attacks.gradient import Gradient
 from mia.attacks.learned import Learned
 from mia.attacks.marginal import Marginal
 from mia.attacks.needs import Means
 from mia.attacks.regression import RegressionAttack
 from mia.attacks.regressors.language import LanguageRegressor
+from mia.attacks.stored import Stored
 from mia.attacks.surrogate import NeighbourAttack, Surrogate
 from mia.errors import InputError
 from mia.lab.shadows import ShadowPlan
@@ -31,6 +34,18 @@ def without_shadows(means: Means, n_members: int, n_nonmembers: int) -> Attack:
     return _first_able(
         means, Surrogate(backbone=None, contrast=mixed), Contrast() if mixed else Marginal()
     )
+
+
+def on_the_file(means: Means, mixed: bool) -> list[Attack]:
+    both = Stored(contrast=mixed), Gradient(contrast=mixed)
+    return [attack for attack in both if not attack.needs.unmet(means)]
+
+
+def on_everything(means: Means, mixed: bool, n_shadows: int, retrain: bool) -> list[Attack]:
+    """Only where the file adds to the answers."""
+    attack = Combined(n_shadows=n_shadows, retrain=retrain, contrast=mixed, backbone=None)
+    needs = (attack := attack.within(means)).needs
+    return [attack] if needs.weights and not needs.unmet(means) else []
 
 
 def with_shadows(means: Means, plan: ShadowPlan, count: int) -> Attack:

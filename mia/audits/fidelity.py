@@ -10,6 +10,7 @@ from mia.analysis.summary import Finding
 from mia.analysis.words import percent
 from mia.arrays import Floats, Mask
 from mia.attacks.bayesian import base_score
+from mia.attacks.retrained import Retrained
 from mia.audits.subject import Subject
 from mia.data.blinding import Blinded
 from mia.lab.handles import MemoryModel
@@ -20,6 +21,7 @@ from mia.stats.intervals import Ranking
 
 _MAX_SHADOWS_COMPARED, _MAX_RECORDS, _FEW = 6, 50_000, 50
 _SPREAD_RATIO, _DISTANCE_RATIO, _MORE_RECORDS, _MORE_FOUND = 1.5, 2.0, 1.3, 1.2
+_UNEXPLAINED, _WORSE = 0.7, 1.15
 _NEGLIGIBLE = 0.25  # of the signals' spread
 _LOWEST_LEVEL, _FALSE_POSITIVES, _TAIL = 0.01, 15, 0.005
 
@@ -51,27 +53,62 @@ class _Signals(NamedTuple):
 
 
 def unlike_the_target(subject: Subject, blinded: Blinded, shadows: Shadows) -> list[Finding]:
-    """It compares the two on the same records, so that only their behaviour differs."""
-    records = blinded.candidates.take(slice(_MAX_RECORDS))
-    target = records.task.signal(
-        subject.outputs[blinded.record_ids[: len(records)]], records.labels
-    )
-    is_member, seen = blinded.row_key.member[: len(records)], shadows.trained_on(records)
-    references = shadows.signals(records, records.task.signal)
-    # A few extreme answers, such as a forest's zeros, would otherwise decide.
-    own, theirs = _trimmed(target), _trimmed(references)
-    unit = np.max([own[~is_member].std(), theirs[~seen].std(), 1e-9])
-    signals = _Signals(own / unit, theirs / unit, is_member, seen)
-    if not (reason := _difference(signals, len(records.people))):
-        rows = records.people.first_rows
-        one_a_person = _Signals(target[rows], references[:, rows], is_member[rows], seen[:, rows])
-        return _leaks_less(one_a_person, shadows.plan.group_size)
+    reason, signals = _compared(subject, blinded, shadows)
+    if not reason:
+        return _leaks_less(signals, shadows.plan.group_size)
     message = (
         f"The shadows do not behave like the model: {reason}. Give a `train` function that "
         "repeats the whole training from the start, with its weights, resampling and stopping "
         "rule, and give the whole training set as members."
     )
     return [{"kind": "shadow_mismatch", "message": message}]
+
+
+def unlike_stand_ins(subject: Subject, blinded: Blinded, shadows: Shadows) -> list[Finding]:
+    reason, signals = _compared(subject, blinded, shadows)
+    if not reason and _leaks_less(signals, shadows.plan.group_size):
+        reason = "they leak far more"
+    return _unlike(reason)
+
+
+def unlike_retrained(own: Retrained, is_member: Mask) -> list[Finding]:
+    """These share the model's trunk, which has seen the members, so they are judged otherwise."""
+    target, inside, outside, _, distilled = map(_trimmed, own)
+    unit = target[~is_member].std() + 1e-9
+    gap = (target[is_member].mean() - target[~is_member].mean()) / unit
+    noise = (is_member.sum() ** -1.0 + (~is_member).sum() ** -1.0) ** 0.5
+    theirs = inside[is_member].mean() - outside[~is_member].mean()
+    if np.std(target - distilled) > _UNEXPLAINED * target.std() + 1e-9:
+        return _unlike("they fail to learn its answers")
+    if theirs / (outside[~is_member].std() + 1e-9) < gap / 2 - max(_NEGLIGIBLE, 2 * noise):
+        return _unlike("they overfit less")
+    missed, by_them = np.mean(target[is_member] < 0), np.mean(outside[~is_member] < 0)
+    if missed > _WORSE * by_them + 2 * noise:
+        return _unlike("they fit new records better than it fits its own members")
+    return []
+
+
+def _unlike(reason: str | None) -> list[Finding]:
+    message = (
+        f"The stand-in shadows do not behave like the model: {reason}. Check that the records are "
+        "prepared as in training, and give a `train` function or a model that can be refitted."
+    )
+    return [{"kind": "unlike_stand_ins", "message": message}] if reason else []
+
+
+def _compared(subject: Subject, blinded: Blinded, shadows: Shadows) -> tuple[str | None, _Signals]:
+    """How they differ on the same records, and the signals of one row a person."""
+    records = blinded.candidates.take(slice(_MAX_RECORDS))
+    target = records.task.signal(
+        subject.outputs[blinded.record_ids[: len(records)]], records.labels
+    )
+    is_member, seen = blinded.row_key.member[: len(records)], shadows.trained_on(records)
+    references, rows = shadows.signals(records, records.task.signal), records.people.first_rows
+    # A few extreme answers, such as a forest's zeros, would otherwise decide.
+    own, theirs = _trimmed(target), _trimmed(references)
+    unit = np.max([own[~is_member].std(), theirs[~seen].std(), 1e-9])
+    reason = _difference(_Signals(own / unit, theirs / unit, is_member, seen), len(rows))
+    return reason, _Signals(target[rows], references[:, rows], is_member[rows], seen[:, rows])
 
 
 def _trimmed(signals: Floats) -> Floats:

@@ -14,7 +14,7 @@ from mia.adapters.inputs import Inputs, comes_from
 from mia.adapters.predictions import predictions_of
 from mia.audits.copies import without_copies
 from mia.audits.naming import Naming
-from mia.audits.subject import Source, Subject
+from mia.audits.subject import SCRATCH, Source, Subject
 from mia.data.modalities.base import Features
 from mia.data.text import STRING
 from mia.errors import InputError
@@ -48,8 +48,9 @@ class OnText(NamedTuple):
             or self.wording != Wording()
         ):
             raise InputError(
-                "A base, a tokenizer, a template and a limit on tokens go with a model of "
-                "transformers whose records are strings. Leave them out, or give such a model."
+                "A tokenizer, a template and a limit on tokens go with a model of transformers "
+                "whose records are strings, and a base with any torch module. Leave them out, or "
+                "give such a model."
             )
 
     def classifier(self, model: Any, labels: Any) -> Any:
@@ -87,11 +88,17 @@ def subject_of(
         if model is None or not _takes_column(model, name, inputs.width):
             inputs = for_attacks
     names = _own_ids(inputs, sides.values()) if names is None else names
+    base = None
     if is_named(model) or (is_transformer(model) and inputs.are_strings):
         model, own_train = on_text.classifier(model, labels and labels.values), train
         on_text = on_text._replace(companions=Companions(model.tokenizer))
         train = own_train and (lambda *data: _like(model, own_train(*data), on_text))
     else:
+        if comes_from(model, "torch") and (base := on_text.companions.base) is not None:
+            on_text = on_text._replace(
+                companions=dataclasses.replace(on_text.companions, base=None)
+            )
+            base = _weights_of(base)
         on_text.check_unused()
     is_member, values = np.repeat([True, False], sizes), labels and labels.values
     predictions = predictions_of(
@@ -111,7 +118,10 @@ def subject_of(
             if train
             else adapter_of(model).trainer()
         )
-        features, source = for_attacks.features(), Source(model, inputs, kind, trainer, labels)
+        features, source = (
+            for_attacks.features(),
+            Source(model, inputs, kind, trainer, labels, base=base),
+        )
     subject = Subject.of(
         features,
         values,
@@ -124,6 +134,12 @@ def subject_of(
         person=persons,
     )
     return without_copies(subject)
+
+
+def _weights_of(base: Any) -> Any:
+    from mia.adapters.pytorch.opening import weights_of
+
+    return SCRATCH if isinstance(base, str) and base == SCRATCH else weights_of(base)
 
 
 def _like(target: Any, refit: Any, on_text: OnText) -> Any:

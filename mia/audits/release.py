@@ -1,27 +1,34 @@
 """What an attacker gets from the file of a classifier or a regression model."""
 
-from contextlib import AbstractContextManager, nullcontext
+import dataclasses
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
-from mia.adapters.base import Predict, adapter_of
-from mia.adapters.querying import ask
+import numpy as np
+
+from mia.adapters.base import Adapter, Feed, adapter_of
+from mia.adapters.querying import batches_of
 from mia.analysis.summary import Finding
 from mia.arrays import Floats, Ints
-from mia.attacks.base import Attack
-from mia.attacks.gradient import Gradient
-from mia.attacks.needs import NO_TEXT_NETWORK, OR_API, UNKNOWN_START, Means
-from mia.attacks.stored import Stored
+from mia.attacks.needs import IS_API, NO_NETWORK, OR_API, Means
 from mia.audits import strength
-from mia.audits.subject import Subject
+from mia.audits.subject import SCRATCH, Subject
 from mia.data.records import Records
+from mia.errors import MiaError, first_line
 from mia.runtime.sealing import Sealed
-from mia.training.weights import StoredRows, Traceable
+from mia.training.weights import Costs, Opened
 
+_TRIAL_ROWS = 64
 _STORED_ROWS: Finding = {
     "kind": "stored_rows",
     "message": f"The model keeps training rows, or a list of their words, in its file. {OR_API}.",
 }
+_MAY_BE_TUNED = (
+    "networks of this kind are often tuned, and an attacker who has the base then finds far more. "
+    f'Give that as base=, or base="{SCRATCH}" if this one started from random weights'
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,32 +38,74 @@ class ModelFile:
     is_api: bool
 
     def added_to(self, means: Means) -> Means:
-        source = self.subject.source
-        knows = source and adapter_of(source.model).knows_its_start()
-        reason = NO_TEXT_NETWORK if knows is None else None if knows else UNKNOWN_START
-        has_rows = self._to_stored_rows is not None
-        return means._replace(is_api=self.is_api, without_gradients=reason, stored_rows=has_rows)
+        if self.is_api:
+            return means._replace(without_file=IS_API)
+        adapter, costs = self._adapter, self.costs
+        reason = None if isinstance(costs, Costs) else costs or adapter.unread() or NO_NETWORK
+        has_traces = bool(adapter.traces_kept()) and not self._fault_in_traces
+        return means._replace(without_gradients=reason, stored_rows=has_traces)
 
-    def attacks(self, means: Means, are_mixed: bool) -> list[Attack]:
-        both = Stored(), Gradient(contrast=are_mixed)
-        return [attack for attack in both if not attack.needs.unmet(means)]
-
-    def findings(self, means: Means) -> list[Finding]:
-        return [_STORED_ROWS] * means.stored_rows + strength.unread_weights(means)
-
-    def opened(self) -> AbstractContextManager[Traceable | StoredRows]:
-        source, to_stored_rows = self.subject.source, self._to_stored_rows
-        assert source
-        if to_stored_rows is None:
-            return source.model.opened()
-
-        def nearness(records: Records) -> Floats:
-            return ask(to_stored_rows, source.inputs, self.rows[records.ids])
-
-        return nullcontext(StoredRows(Sealed(nearness)))
+    def findings(self) -> list[Finding]:
+        if self.is_api:
+            return []
+        if not (source := self.subject.source):
+            return strength.unread_weights("there are only saved answers. Give the model")
+        reason = self.costs if isinstance(self.costs, str) else self._adapter.unread()
+        reason = reason or self._fault_in_traces
+        if not reason and source.base is None and self._adapter.may_be_tuned():
+            reason = _MAY_BE_TUNED
+        keeps_rows = bool(self._adapter.traces_kept() & {"rows", "words"})
+        return [_STORED_ROWS] * keeps_rows + strength.unread_weights(reason)
 
     @cached_property
-    def _to_stored_rows(self) -> Predict | None:
-        if self.is_api or not (source := self.subject.source):
+    def costs(self) -> Costs | str | None:
+        """Of reading a network, or why that fails. It is tried before any attack runs."""
+        if self.is_api or not self._adapter.is_network():
             return None
-        return adapter_of(source.model).nearness_to_stored_rows(self.subject.records.task)
+        from mia.training.opened.costs import costs_of
+
+        try:
+            with self.opened() as network:
+                return costs_of(network, self._trial) or "no layer of the network has a gradient"
+        except MiaError:
+            raise
+        except Exception as error:  # the user's module may raise anything
+            return f"following its gradients failed ({first_line(error)})"
+
+    def opened(self) -> AbstractContextManager[Opened]:
+        source = self.subject.source
+        assert source
+        feed = Feed(Sealed(self._batch_of), source.inputs, self._trial)
+        return self._adapter.opened(feed, None if source.base == SCRATCH else source.base)
+
+    def traces(self, records: Records) -> Floats:
+        source = self.subject.source
+        assert source
+        batches = map(source.inputs.batch, batches_of(source.inputs, self.rows[records.ids]))
+        return self._adapter.traces(records.task, batches)
+
+    @cached_property
+    def _fault_in_traces(self) -> str | None:
+        try:
+            if self._adapter.traces_kept():
+                self.traces(self._trial)
+        except Exception as error:  # a library may keep them in a form that is unknown here
+            return f"looking records up in it failed ({first_line(error)})"
+        return None
+
+    @cached_property
+    def _adapter(self) -> Adapter:
+        source = self.subject.source
+        return adapter_of(source and adapter_of(source.model).owner())
+
+    @cached_property
+    def _trial(self) -> Records:
+        records = self.subject.records.take(self.rows[:_TRIAL_ROWS])
+        return dataclasses.replace(records, ids=np.arange(len(records)), person=None)
+
+    def _batch_of(self, records: Records) -> Any:
+        source = self.subject.source
+        assert source
+        if altered := self.subject.altered(rows := self.rows[records.ids], records):
+            return altered.batch(np.arange(len(rows)))
+        return source.inputs.batch(rows)

@@ -1,6 +1,7 @@
 """What an audit lacks of full strength. Giving mia less must never make the gate easier."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -8,8 +9,9 @@ from mia.adapters.base import adapter_of
 from mia.adapters.predictions import REPEATS
 from mia.analysis.summary import Finding, Lack, Strength
 from mia.attacks.base import Attack, needs_of
+from mia.attacks.combined import Combined
 from mia.attacks.learned import Learned
-from mia.attacks.needs import NO_TEXT_NETWORK, Means
+from mia.attacks.needs import OR_API
 from mia.audits.subject import Subject
 from mia.lab.shadows import ShadowPlan
 from mia.tasks.scores import Scores
@@ -26,11 +28,15 @@ _WEAKNESSES = {
     "saved_tokens": "sees only the probabilities of a text's own tokens",
     "no_shadows": "has no shadow models",
     "shadow_mismatch": "has shadows unlike the model",
+    "unlike_stand_ins": "has stand-in shadows unlike the model",
+    "failed_train": "has no shadow models",
     "outside_shadows": "has shadows that were made elsewhere",
     "sampled": "has only a sample of the records",
     "clustered": "does not pool a person's rows",
     "shared_people": "asks about rows and not people",
 }
+# True shadows have found up to so many times the excess over guessing: docs/benchmarks-gate.md.
+STAND_IN_SHORTFALL = 1.5
 _ROWS_COMPARED = 5000
 _OWN_SCORE = (
     "Only your own score was tested, and another may find much more. For a classifier or a "
@@ -71,10 +77,12 @@ def lacking_in(subject: Subject) -> list[Finding]:
         f"batch norm is left in training mode. Each is the mean of {REPEATS}, as an attacker would "
         "take it. If that is a slip, call `eval()` first.",
     }
-    found: list[Finding] = [
-        {"kind": kind, "message": text} for kind, text in messages.items() if text
-    ]
-    return found + shared_people(subject)
+    return findings_in(messages) + shared_people(subject)
+
+
+def findings_in(messages: Mapping[str, Any]) -> list[Finding]:
+    """By their kinds. A false value stands for none."""
+    return [{"kind": kind, "message": text} for kind, text in messages.items() if text]
 
 
 def shared_people(subject: Subject) -> list[Finding]:
@@ -86,16 +94,9 @@ def shared_people(subject: Subject) -> list[Finding]:
     return [{"kind": "shared_people", "message": message}] if subject.n_shared_ids else []
 
 
-def unread_weights(means: Means) -> list[Finding]:
-    """Of a kind of model whose weights are known to give much away."""
-    if means.is_api or means.without_gradients in (None, NO_TEXT_NETWORK):
-        return []
-    return [
-        {
-            "kind": "no_weights",
-            "message": f"The weights were not read, as {means.without_gradients}.",
-        }
-    ]
+def unread_weights(reason: str | None) -> list[Finding]:
+    message = f"The model's file was not read in full, as {reason}. {OR_API}."
+    return [{"kind": "no_weights", "message": message}] if reason else []
 
 
 def _gives_classes_only(subject: Subject) -> bool:
@@ -129,7 +130,9 @@ def attacker_of(
         }
     # With one group, no shadow can stand in for the target while `learned` trains.
     wanted = 2 * plan.group_size
+    stands_in = any(finding["kind"] == "stand_ins" for finding in findings)
     return {
+        "shortfall": STAND_IN_SHORTFALL if stands_in else 1.0,
         "full_strength": not lacks,
         "lacks": list(lacks.values()),
         "shadows_wanted": wanted if counts and max(counts) < wanted else None,
@@ -137,4 +140,5 @@ def attacker_of(
 
 
 def is_strongest(attack: Attack) -> bool:
-    return type(attack) is Learned and attack.queries != 1
+    is_own = type(attack) is Learned or (type(attack) is Combined and attack.n_shadows > 0)
+    return is_own and attack.queries != 1  # type: ignore[attr-defined]

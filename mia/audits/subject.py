@@ -15,7 +15,7 @@ from mia.adapters.inputs import Inputs
 from mia.adapters.precision import at_common_precision
 from mia.adapters.predictions import predictions_of
 from mia.adapters.scikit_learn.refitting import Cloning
-from mia.arrays import Floats, Mask
+from mia.arrays import Floats, Ints, Mask
 from mia.audits.people import persons_of
 from mia.data.modalities import modality_of
 from mia.data.modalities.base import Features
@@ -25,9 +25,14 @@ from mia.errors import InputError
 from mia.tasks.base import OutputKind, Predictions, Task
 from mia.tasks.labels import class_name
 
+SCRATCH = "scratch"  # as a base: the network started from random weights
 _FREE_TEXT = 0.9  # distinct values per record
 _WORD_COLUMNS = 64
 _MAX_UNKNOWN = 0.02  # of the records
+NO_ALTERED = (
+    "The attack asked about altered records. Saved predictions, and an audit's shadows on tables, "
+    "answer only for the records as they are."
+)
 
 
 class Source(NamedTuple):
@@ -42,6 +47,7 @@ class Source(NamedTuple):
     classes: tuple[str, ...] | None = None  # those that the model knows
     varies: bool = False
     renamed: dict[str, str] | None = None  # from the model's own names for those, if they differ
+    base: Any = None  # the weights that a torch module started from, or SCRATCH
 
     def predictions(self, model: Any, inputs: Inputs) -> Predictions:
         """Of a refit, or of the model on altered records."""
@@ -89,6 +95,7 @@ class Subject:
     groups: pd.DataFrame | None = None
     n_shared_ids: int = 0
     is_coarse: bool = False
+    seconds: float = 0.0  # that the model took to answer
 
     @classmethod
     def of(
@@ -128,6 +135,7 @@ class Subject:
             groups=groups,
             n_shared_ids=persons.n_shared,
             is_coarse=predictions.are_coarse,
+            seconds=predictions.seconds,
         )
 
     @property
@@ -159,6 +167,15 @@ class Subject:
                 f"{', '.join(classes[: self.n_known_classes][:20])}. Give the labels as the model "
                 "knows them."
             )
+
+    def altered(self, rows: Ints, records: Records) -> Inputs | None:
+        """The model's inputs for an attack's copies of these rows, unless they are unchanged."""
+        stored = self.records.take(rows).features
+        if records.modality.are_equal(records.features, stored):
+            return None
+        if not self.source:
+            raise InputError(NO_ALTERED)
+        return self.source.inputs.altered(rows, stored, records.features)
 
     def aligned(self, predictions: Predictions) -> Floats:
         """Another model's outputs, in the columns of these records' classes."""

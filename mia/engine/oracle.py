@@ -58,8 +58,8 @@ class Oracle(LabModel):
         """Only for an attack that has declared that it needs them."""
         if self.released is None:
             return super().weights()
-        key, opened = self.released()
-        return Weights(key, Sealed(opened))
+        key, opened, traces = self.released()
+        return Weights(key, Sealed(opened), traces and Sealed(traces))
 
     @property
     def is_new(self) -> bool:

@@ -21,7 +21,7 @@ from mia.lab.ledger import Ledger
 from mia.tasks.base import Signal
 from mia.tasks.tokens import Tokens
 from mia.training.base import Curves, Model, asker_of, curves_of
-from mia.training.weights import Openable, Weights
+from mia.training.weights import KeepsTraces, Openable, Weights
 
 _CURVES, _OUTPUTS = "curves.json", "outputs.npy"
 _KINDS = {
@@ -160,7 +160,8 @@ class MemoryModel(LabModel):
     def weights(self) -> Weights:
         if not isinstance(self.model, Openable):
             return super().weights()
-        return Weights(self.key, self.model.opened)
+        traces = self.model.traces if isinstance(self.model, KeepsTraces) else None
+        return Weights(self.key, self.model.opened, traces)
 
     @property
     def is_new(self) -> bool:

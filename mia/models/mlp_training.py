@@ -1,19 +1,22 @@
 """MLPs as targets and shadows, trained as a stack."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from mia.arrays import Floats
 from mia.data.modalities.encoding import Encoder
 from mia.data.records import Records
 from mia.tasks.base import Loss
 from mia.tasks.regression import moments
+from mia.training.losses import LOSSES
 from mia.training.network import TrainedNetwork
+from mia.training.open_network import OpenNetwork
+from mia.training.opened.dense import dense_network
 from mia.training.recipe import NetworkRecipe
 from mia.training.stack import MlpStack, Weights, initial_weights
 from mia.training.stack_loop import StackTraining
@@ -21,16 +24,27 @@ from mia.training.stack_loop import StackTraining
 
 class MlpModel(TrainedNetwork):
     def outputs(self, records: Records) -> Floats:
-        outputs = self.forward(self.encode(records))
-        if "scale" in self.weights:  # a regression learns standardised labels
-            outputs = self.weights["centre"] + self.weights["scale"] * outputs
-        return records.task.shaped(outputs.numpy())
+        return records.task.shaped(self._restored(self.forward(self.encode(records))).numpy())
 
     logits = outputs
 
+    def opened(self) -> AbstractContextManager[OpenNetwork]:
+        weights, encoder = self.weights, self.encoder
+        layers = [
+            (weights[f"{layer}.weight"], weights[f"{layer}.bias"])
+            for layer in range(len(self.recipe.hidden) + 1)
+        ]
+        return dense_network(
+            layers,
+            self.recipe.activation,
+            lambda part: encoder.transform(part.features),
+            self._restored,
+        ).in_use()
 
-def padded_logits(logits: Tensor) -> Tensor:
-    return functional.pad(logits, (1, 0)) if logits.shape[-1] == 1 else logits
+    def _restored(self, outputs: Tensor) -> Tensor:
+        if "scale" in self.weights:  # a regression learns standardised labels
+            return self.weights["centre"] + self.weights["scale"] * outputs
+        return outputs
 
 
 def encoder_for(recipe: NetworkRecipe, records: Records) -> Encoder:
@@ -49,23 +63,12 @@ def untrained(
     return initial_weights([encoder.width, *recipe.hidden, n_outputs], generator, glorot=sgd)
 
 
-def _cross_entropy(logits: Tensor, labels: Tensor, reduction: str) -> Tensor:
-    return functional.cross_entropy(padded_logits(logits), labels, reduction=reduction)
-
-
-_LOSSES: dict[Loss, Callable[..., Tensor]] = {
-    "cross_entropy": _cross_entropy,
-    "binary_cross_entropy": functional.binary_cross_entropy_with_logits,
-    "squared_error": functional.mse_loss,
-}
-
-
 class MlpTraining(StackTraining):
     def __init__(
         self, stack: MlpStack, recipe: NetworkRecipe, inputs: Tensor, labels: Tensor, loss: Loss
     ) -> None:
         super().__init__(stack, recipe)
-        (n_networks, n_records), self.loss = labels.shape[:2], _LOSSES[loss]
+        (n_networks, n_records), self.loss = labels.shape[:2], LOSSES[loss]
         self.inputs = nn.Buffer(inputs.flatten(0, 1), persistent=False)
         self.labels = nn.Buffer(labels.flatten(0, 1), persistent=False)
         self.offsets = nn.Buffer(torch.arange(n_networks)[:, None] * n_records, persistent=False)

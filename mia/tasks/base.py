@@ -27,6 +27,7 @@ class Predictions(NamedTuple):
     task: "Task"
     vary: bool = False  # so the outputs are a mean
     are_coarse: bool = False
+    seconds: float = 0.0  # that the model took to give them
 
     def named(self, classes: Sequence[Any]) -> "Predictions":
         if len(classes) != (width := self.outputs.shape[1]):

@@ -10,6 +10,13 @@ from mia.data.records import Records
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from mia.training.open_network import OpenNetwork
+
+UNKNOWN_START = (
+    "the weights that it started from are unknown. Give a base of the same architecture as "
+    "base= or --base, or a LoRA adapter that started from zero"
+)
+
 
 class Use(NamedTuple):
     """Of a linear layer: (batch, positions, width), and zero at padding."""
@@ -54,15 +61,28 @@ class Traceable(Protocol):
     def traces(self, records: Records, layers: Sequence[str]) -> Iterator[Trace]: ...
 
 
-class StoredRows(NamedTuple):
-    nearness: Callable[[Records], Floats]  # of each record to the training rows that a model keeps
+class Costs(NamedTuple):
+    """Seconds for each record."""
+
+    tracing: float
+    retraining: float | None  # None where no last stage is found
+
+
+type Opened = Traceable | OpenNetwork  # the first for a model of transformers on text
 
 
 @runtime_checkable
 class Openable(Protocol):
-    def opened(self) -> AbstractContextManager[Traceable | StoredRows]: ...
+    def opened(self) -> AbstractContextManager[Opened]: ...
+
+
+@runtime_checkable
+class KeepsTraces(Protocol):
+    def traces(self, records: Records) -> Floats:
+        """A column for each trace of the training rows in its file. Higher means member."""
 
 
 class Weights(NamedTuple):
     key: str  # names them in the cache
-    opened: Callable[[], AbstractContextManager[Traceable | StoredRows]]
+    opened: Callable[[], AbstractContextManager[Opened]]
+    traces: Callable[[Records], Floats] | None = None

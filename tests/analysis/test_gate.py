@@ -58,8 +58,10 @@ def through(change):
 
 
 @pytest.mark.slow
-def test_a_function_with_all_its_digits_is_full_strength():
-    assert gate_of(mia.audit(**through(np.asarray), **SIDES, **GATE, n_shadows=4))[0] == "passed"
+def test_a_function_with_all_its_digits_is_full_strength_as_an_api():
+    options = through(np.asarray) | SIDES | GATE | {"n_shadows": 4}
+    assert gate_of(mia.audit(**options, release="api"))[0] == "passed"
+    assert "does not read the weights" in gate_of(mia.audit(**options))[1]
 
 
 @pytest.mark.slow
@@ -94,8 +96,6 @@ def test_one_group_of_shadows_passes_only_with_room_to_spare():
 @pytest.mark.parametrize(
     ("changes", "attacker", "remedy"),
     [
-        ({"model": PRIVATE.predict_proba}, "has no shadow models", "a `train` function"),
-        ({"train": fails}, "has no shadow models", "failed (no room)"),
         ({"time_budget": 1e-6}, "has no shadow models", "would not fit the time budget. Raise"),
         (
             {"model": PRIVATE.predict, "train": lambda *data: clone(PRIVATE).fit(*data).predict},
@@ -123,6 +123,12 @@ def test_a_weak_audit_passes_only_if_that_is_asked_for(changes, attacker, remedy
     allowed = gate(results.summary, GATE["max_tpr"], allow_weak=True)
     assert (allowed["outcome"], attacker in allowed["message"]) == ("passed", True)
     assert attacker in results.summary["verdict"]["message"]
+
+
+def test_an_audit_whose_train_raises_never_passes():
+    results = mia.audit(PRIVATE, **SIDES, **GATE, train=fails, allow_weak=True, release="api")
+    assert gate_of(results)[0] == "undecided"
+    assert "failed (no room)" in gate_of(results)[1]
 
 
 def test_saved_predictions_exceed_or_need_the_flag(tmp_path, monkeypatch):
@@ -178,7 +184,7 @@ def test_the_time_budget_counts_columns():
         features = np.random.default_rng(0).normal(size=(5000, width))
         model = LogisticRegression().fit(features[:50], Y[:50] > 1)
         subject = subject_of(model, halves(features, np.resize(Y > 1, 5000)), None, "auto")
-        return len(budget.affordable_rows(subject, 6, 0)[0])
+        return len(budget.Budget(4.5, subject).affordable_rows(None, 0)[0])
 
     assert rows_audited(20) == 5000 > 2 * rows_audited(800)
 
@@ -201,7 +207,7 @@ def test_answers_that_vary_are_averaged():
     first, *others = (
         mia.audit(model, **SIDES, attacks="marginal") for model in (steady, noisy, centred_by_batch)
     )
-    assert not kinds(first)
+    assert kinds(first) == {"no_weights"}
     for results in others:
         assert "mean of 64" in message(results, "varying_answers")
         auc = results.summary["attacks"][0]["auc"]

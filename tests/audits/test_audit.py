@@ -218,7 +218,7 @@ def test_a_class_with_one_record_on_either_side():
     labels[[0, -1]] = 5, 6
     sides = halves(X, labels)
     results = mia.audit(forest().fit(*sides["members"]), **sides, n_shadows=2)
-    assert (outcome(results), names(results)[-1]) == ("leaks", "learned")
+    assert (outcome(results), names(results)[-1]) == ("leaks", "combined")
     assert [row["class"] for row in results.summary["attacks"][0]["classes"][5:]] == ["5", "6"]
 
 
@@ -236,7 +236,8 @@ def test_without_labels():
 
 def test_sparse_matrices():
     results = mia.audit(FOREST, **halves(sparse.csr_matrix(X), Y), n_shadows=0)
-    assert (names(results), outcome(results)) == (["marginal", "surrogate"], "leaks")
+    assert names(results) == ["marginal", "surrogate", "stored", "combined"]
+    assert outcome(results) == "leaks"
 
 
 @pytest.mark.parametrize(("n_members", "n_others"), [(3000, 200), (60, 3000)])
@@ -267,11 +268,6 @@ def test_the_time_budget_limits_shadows_and_records():
     assert results.scores["record"].nunique() == 5000
 
 
-def test_a_model_that_cannot_be_refitted_is_audited_without_shadows():
-    results = mia.audit(FOREST.predict_proba, **SIDES)
-    assert (names(results), kinds(results)) == (["marginal", "surrogate"], {"no_shadows"})
-
-
 def trained_network(inputs, labels):
     with torch.random.fork_rng():
         torch.manual_seed(0)
@@ -297,7 +293,7 @@ def test_a_torch_module_on_datasets_of_images():
     results = mia.audit(
         network, DataLoader(members, 7, shuffle=True), others, train=trained_network, n_shadows=2
     )
-    assert (names(results)[-1], outcome(results), kinds(results)) == ("learned", "leaks", set())
+    assert (names(results)[-1], outcome(results), kinds(results)) == ("combined", "leaks", set())
     assert network.training
     assert all(torch.equal(before[name], value) for name, value in network.state_dict().items())
     assert torch.equal(state, torch.get_rng_state())
@@ -327,7 +323,6 @@ class Augmented(Dataset):
         ({"attacks": ["lyra"]}, "no attack 'lyra'. Choose from base"),
         ({"attacks": ["lira"], "n_shadows": 0}, "at least 2 shadows"),
         ({"attacks": ["lira"], "model": FOREST.predict_proba}, "`train` function"),
-        ({"n_shadows": 4, "model": FOREST.predict_proba}, "`train` function"),
         ({"members": (X[:0], Y[:0])}, "members is empty"),
         ({"members": (X[:5], Y[:5])}, "5 members"),
         ({"members": (X[:300], Y[:299])}, "300 rows but 299 labels"),
@@ -379,7 +374,7 @@ def test_a_shift_that_no_single_column_shows():
     features = rng.normal(size=(1200, 3))
     features[600:, 1] = np.abs(features[600:, 1]) * np.sign(features[600:, 0])
     results = mia.audit(lambda batch: batch[:, 2], **halves(features, features[:, 2] > 0), **QUICK)
-    assert kinds(results) == {"shift"}
+    assert kinds(results) == {"shift", "no_weights"}
 
 
 def test_repeated_rows_and_too_few_records_are_noticed():

@@ -147,7 +147,7 @@ def test_files_that_do_not_go_together_are_refused():
 
 def test_arrays_straight_from_python():
     assert_scores(results := mia.audit(None, **halves(P, Y, 120), **QUICK))
-    assert helpers.kinds(results) == {"no_features"}
+    assert helpers.kinds(results) == {"no_features", "no_weights"}
 
 
 def test_the_unicode_forms_of_a_label_are_one_class():

@@ -74,5 +74,5 @@ def test_such_a_model_passes_only_as_an_api():
 
 
 def test_a_model_without_rows_says_so():
-    with pytest.raises(InputError, match="keeps training rows"):
+    with pytest.raises(InputError, match="keeps traces of its training rows"):
         flagged(LogisticRegression())

@@ -131,7 +131,7 @@ def test_models_and_data_that_do_not_go_together_are_refused(base, tmp_path):
         (RECORDS, {"target": Mlp()}, "Texts need networks for text"),
         (RECORDS, {"target": TextClassifier(name=base)}, "dataset.label"),
         (RECORDS, {"target": CausalLm(name=base), "defense": MemGuard()}, "defense=dp_sgd"),
-        (None, {"attacks": [Gradient()]}, "a network on text"),
+        (None, {"attacks": [Gradient()]}, "is no network"),
     ]:
         with pytest.raises(InputError, match=wanted):
             run(tmp_path, records, **options)

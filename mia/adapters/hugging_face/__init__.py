@@ -1,14 +1,16 @@
 """Models of transformers and PEFT. Only the other files here import those."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mia.adapters.base import Adapter, Predict
+from mia.adapters.base import Adapter, Feed, Predict
 from mia.adapters.inputs import comes_from
 from mia.adapters.model_files import is_of_hugging_face
 from mia.errors import InputError
 from mia.tasks.base import OutputKind, Task
+from mia.training.weights import UNKNOWN_START, Opened
 
 
 @dataclass(frozen=True)
@@ -75,5 +77,11 @@ class TextClassifier(Adapter):
     def reads_text(self) -> bool:
         return True
 
-    def knows_its_start(self) -> bool:
+    def unread(self) -> str | None:
+        return None if self.is_network() else UNKNOWN_START
+
+    def is_network(self) -> bool:
         return self.model.changes.are_known
+
+    def opened(self, feed: Feed, base: Any) -> AbstractContextManager[Opened]:
+        return self.model.opened()

@@ -26,6 +26,9 @@ class Onnx(Adapter):
     def task(self, kind: OutputKind) -> Task | None:
         return Regression() if self.model.is_regression else None
 
+    def unread(self) -> str:
+        return "mia only runs an ONNX file. Give the model that it was made from"
+
     def output_kind(self, given: OutputKind) -> OutputKind:
         return self.model.output_kind if given == "auto" else given
 

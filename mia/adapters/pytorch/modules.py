@@ -28,26 +28,33 @@ Call = Callable[[Any], Any]
 
 def predictor(module: nn.Module) -> Callable[[Any], np.ndarray]:
     """A copy in eval mode answers, so the user's keeps its mode and its running statistics."""
-    module, seeds = _copy_for_eval(module), count()
+    module, seeds = copy_for_eval(module), count()
     call: Call | None = None
 
     @torch.no_grad()
     def predict(batch: Any) -> np.ndarray:
         nonlocal call
-        if not torch.is_tensor(batch) and not isinstance(batch, Mapping | tuple):
-            batch = torch.tensor(np.asarray(batch))
-        tensors = _tensors(batch)
-        tokens = [each.shape[1] for each in tensors if _are_tokens(each)]
-        step = max(_TOKENS_PER_BATCH // max(*tokens, 1), 1) if tokens else len(tensors[0])
+        tensors = _tensors(batch := as_tensors(batch))
+        step = max(_TOKENS_PER_BATCH // n, 1) if (n := tokens_in(batch)) else len(tensors[0])
         with own_random_state(next(seeds)):
-            call = call or _working_call(module, _rows(batch, 0, min(_TRIAL_ROWS, step)))
+            call = call or working_call(module, _rows(batch, 0, min(_TRIAL_ROWS, step)))
             starts = range(0, len(tensors[0]), step)
             return np.concatenate([scores_in(call(_rows(batch, at, step))) for at in starts])
 
     return predict
 
 
-def scores_in(answer: Any) -> np.ndarray:
+def as_tensors(batch: Any) -> Any:
+    is_ready = torch.is_tensor(batch) or isinstance(batch, Mapping | tuple)
+    return batch if is_ready else torch.tensor(np.asarray(batch))
+
+
+def tokens_in(batch: Any) -> int:
+    """Of each record."""
+    return max((each.shape[1] for each in _tensors(batch) if _are_tokens(each)), default=0)
+
+
+def raw_scores(answer: Any) -> Any:
     """The class scores in whatever a module or a function returns."""
     if getattr(answer, "logits", None) is not None:
         answer = answer.logits
@@ -57,6 +64,11 @@ def scores_in(answer: Any) -> np.ndarray:
         depths = {getattr(part, "ndim", -1) for part in answer}
         if len(depths) > 1 or max(depths, default=0) > 1 or len(answer) == 1 == max(depths):
             answer = _first_scores(answer)  # otherwise it lists the records' rows
+    return answer
+
+
+def scores_in(answer: Any) -> np.ndarray:
+    answer = raw_scores(answer)
     scores = (
         answer.detach().cpu().double().numpy() if torch.is_tensor(answer) else np.asarray(answer)
     )
@@ -108,7 +120,7 @@ def _unclear(outputs: str) -> InputError:
     )
 
 
-def _copy_for_eval(module: nn.Module) -> nn.Module:
+def copy_for_eval(module: nn.Module) -> nn.Module:
     # Pruning and weight norm keep computed weights, which deepcopy refuses.
     computed = {
         id(value): value.detach().clone()
@@ -129,7 +141,7 @@ def _copy_for_eval(module: nn.Module) -> nn.Module:
     return module
 
 
-def _working_call(module: nn.Module, batch: Any) -> Call:
+def working_call(module: nn.Module, batch: Any) -> Call:
     """The first way of asking that the module accepts: the records' own types come first."""
     errors = []
     for convert in (False, True):

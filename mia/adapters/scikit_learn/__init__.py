@@ -1,24 +1,34 @@
 """scikit-learn's estimators and pipelines, and any other model with its methods."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from functools import reduce
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy import sparse
 
-from mia.adapters.base import MAX_BYTES, RUNS_CODE, Adapter, Predict, Train, adapter_of
+from mia.adapters.base import MAX_BYTES, RUNS_CODE, Adapter, Feed, Predict, Train, adapter_of
+from mia.adapters.inputs import comes_from
+from mia.adapters.leaves import Leaves
 from mia.adapters.pairwise import one_against_rest
-from mia.adapters.scikit_learn.parts import fitted_parts, last_step
+from mia.adapters.scikit_learn import trees
+from mia.adapters.scikit_learn.parts import fitted_parts, is_perceptron, last_step, steps_of
 from mia.adapters.scikit_learn.refitting import Cloning
-from mia.adapters.scikit_learn.stored_rows import holders_in, nearness
+from mia.adapters.scikit_learn.stored_rows import kinds_kept, traces_in
 from mia.adapters.scikit_learn.training_size import trace_of_size
+from mia.arrays import Floats
+from mia.data.records import Records
 from mia.errors import InputError
 from mia.tasks.base import OutputKind, Task
 from mia.tasks.classification import Classification
 from mia.tasks.columns import OTHER_MODELS, is_indicator
 from mia.tasks.multilabel import MultiLabel
 from mia.tasks.regression import Regression
+from mia.training.weights import Opened
 
+_LIBRARIES = ("sklearn", "xgboost", "lightgbm", "catboost")
 _METHODS = ("predict_proba", "decision_function")
 NOT_FITTED = "The model is not fitted. Fit it on the members first."
 
@@ -125,10 +135,43 @@ class Estimator(Adapter):
         can_clone = hasattr(self.model, "get_params") and hasattr(self.model, "fit")
         return Cloning(self.model) if can_clone else None
 
-    def nearness_to_stored_rows(self, task: Task) -> Predict | None:
-        if not holders_in(self.model):
-            return None
-        return nearness(self.model, lambda copy: adapter_of(copy).predictor(task))
+    def unread(self) -> str | None:
+        if not any(comes_from(self.model, library) for library in _LIBRARIES):
+            return f"mia does not know what a {type(self.model).__name__} keeps"
+        networks = [
+            part
+            for part in fitted_parts(self.model)
+            if is_perceptron(part) or comes_from(part, "torch")
+        ]
+        if len(networks) > self.is_network():
+            return f"a network lies deep inside this {type(self.model).__name__}. Audit it alone"
+        return None
+
+    def traces_kept(self) -> set[str]:
+        return kinds_kept(self.model)
+
+    def traces(self, task: Task, batches: Iterable[Any]) -> Floats:
+        return traces_in(self.model, task, batches)
+
+    def leaf_reader(self) -> Callable[[Any], Leaves] | None:
+        return trees.leaf_reader(self.model)
+
+    def is_network(self) -> bool:
+        return is_perceptron(steps_of(self.model)[-1])
+
+    def opened(self, feed: Feed, base: Any) -> AbstractContextManager[Opened]:
+        from mia.training.opened.dense import dense_network
+
+        *steps, last = steps_of(self.model)
+
+        def encode(records: Records) -> Any:
+            inputs = reduce(
+                lambda given, step: step.transform(given), steps, feed.batch_of(records)
+            )
+            return inputs.toarray() if sparse.issparse(inputs) else np.asarray(inputs)
+
+        layers = zip(last.coefs_, last.intercepts_, strict=True)
+        return dense_network(layers, last.activation, encode).in_use()
 
     def training_size(self) -> float | None:
         last = last_step(self.model)
@@ -179,8 +222,8 @@ class BoundMethod(Adapter):
             return lambda batch: Estimator(self.model.__self__).as_matrix(self.model(batch))
         return adapter_of(self.model.__self__).exact_logits() or self.model
 
-    def nearness_to_stored_rows(self, task: Task) -> Predict | None:
-        return adapter_of(self.model.__self__).nearness_to_stored_rows(task)
+    def owner(self) -> Any:
+        return self.model.__self__
 
     def output_kind(self, given: OutputKind) -> OutputKind:
         return given if self.gives_own_probabilities else "logits"

@@ -1,15 +1,20 @@
-"""Estimators that keep training rows or their words, however deep inside a model."""
+"""Estimators, at any depth, that keep training rows, or their words, categories or counts."""
 
 import copy
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial, update_wrapper
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from mia.adapters.inputs import comes_from
+from mia.adapters.base import adapter_of
+from mia.adapters.leaves import MAX_CELLS, Leaves, shares_of
+from mia.adapters.scikit_learn.parts import fitted_parts
 from mia.arrays import Floats
+from mia.tasks.base import Task
 
 # Of neighbours, support vector machines, Gaussian processes, kernel methods and label spreading.
 _ROWS = ("_fit_X", "support_vectors_", "X_train_", "X_fit_", "X_")
@@ -17,29 +22,34 @@ _ASKED = ("predict", "predict_proba", "decision_function", "transform", "kneighb
 _MISSING = -1234.5
 
 
-def holders_in(model: Any) -> list[Any]:
-    return [
-        part for part in _parts(model, set()) if _keeps_words(part) or _rows_of(part) is not None
-    ]
+class _Reader(NamedTuple):
+    kind: str  # "rows", "words", "categories" or "leaves"
+    read: Callable[[Any], Any]  # a batch, as it reaches the part
 
 
-def _parts(thing: Any, seen: set[int]) -> Iterator[Any]:
-    if id(thing) in seen:
-        return
-    seen.add(id(thing))
-    inner: Iterable[Any]
-    if isinstance(thing, list | tuple) or (isinstance(thing, np.ndarray) and thing.dtype == object):
-        inner = thing.flat if isinstance(thing, np.ndarray) else thing
-    elif isinstance(thing, dict):
-        inner = thing.values()
-    elif comes_from(thing, "sklearn") or hasattr(thing, "predict"):
-        yield thing
-        inner = getattr(thing, "__dict__", {}).values()
-    else:
-        return
-    for each in inner:
-        if not isinstance(each, str | int | float | np.generic):
-            yield from _parts(each, seen)
+def kinds_kept(model: Any) -> set[str]:
+    return {reader.kind for _, reader in _holders_in(model)}
+
+
+def _holders_in(model: Any) -> list[tuple[Any, _Reader]]:
+    parts = fitted_parts(model, is_whole=lambda part: bool(adapter_of(part).leaf_reader()))
+    return [(part, reader) for part in parts if (reader := _reader_of(part))]
+
+
+def _reader_of(part: Any) -> _Reader | None:
+    if leaves := adapter_of(part).leaf_reader():
+        return _Reader("leaves", leaves)
+    if _keeps_words(part):
+        return _Reader("words", lambda texts: _words_of(texts, part))
+    if _is_auto(getattr(part, "categories", None)) and hasattr(part, "categories_"):
+        return _Reader("categories", lambda table: _categories_of(table, part))
+    if (rows := _rows_of(part)) is not None:
+        return _Reader("rows", lambda given: _gaps(given, rows))
+    return None
+
+
+def _is_auto(setting: Any) -> bool:
+    return isinstance(setting, str) and setting == "auto"
 
 
 def _keeps_words(part: Any) -> bool:
@@ -59,54 +69,79 @@ def _rows_of(part: Any) -> Any:
     return next((rows for rows in kept if np.ndim(rows) == 2 and np.shape(rows)[0]), None)  # type: ignore[arg-type]
 
 
-def nearness(
-    model: Any, predictor: Callable[[Any], Callable[[Any], Any]]
-) -> Callable[[Any], Floats]:
-    """From a batch to each record's least distance from a stored row, as minus its logarithm.
+def traces_in(model: Any, task: Task, batches: Iterable[Any]) -> Floats:
+    """The records are read in the form in which they reach each part, after any encoding."""
+    read: dict[_Reader, list[Any]] = defaultdict(list)
+    count = 0
+    for size, reached in _reaching(model, task, batches):
+        count += size
+        for reader, given in reached.items():
+            read[reader].append(reader.read(given))
+        trees = [own for reader, own in read.items() if reader.kind == "leaves"]
+        for own in trees:  # the fewer the records, the more trees fit in memory
+            own[:] = [part.first(max(MAX_CELLS // (count * len(trees)), 1)) for part in own]
+    by_kind = defaultdict(list)
+    for reader, parts in read.items():
+        if sum(len(part.reached if reader.kind == "leaves" else part) for part in parts) == count:
+            by_kind[reader.kind].append(parts)
+    columns = [_by_words([*chain(*parts)]) for parts in by_kind["words"] + by_kind["categories"]]
+    if gaps := [np.concatenate(parts) for parts in by_kind["rows"]]:
+        columns.insert(0, -np.log(np.min(gaps, axis=0).clip(1e-6, 1)))
+    if by_kind["leaves"]:
+        columns += shares_of(
+            [Leaves.beside(parts) for parts in zip(*by_kind["leaves"], strict=True)]
+        )
+    return np.column_stack([each for each in columns if np.ptp(each)] or [np.zeros(count)])
 
-    A copy of the model is asked, so the records are compared in the form in which they reach the
-    part that stores rows, after any scaling or encoding.
-    """
+
+def _reaching(
+    model: Any, task: Task, batches: Iterable[Any]
+) -> Iterator[tuple[int, dict[_Reader, Any]]]:
+    """For each batch, its size and what each part is given. A copy of the model is asked."""
     import joblib
 
-    model, reached = copy.deepcopy(model), dict[int, Any]()
-    holders = holders_in(model)
+    if reader := adapter_of(model).leaf_reader() and _reader_of(model):
+        yield from ((np.shape(batch)[0], {reader: batch}) for batch in batches)
+        return
+    model, reached = copy.deepcopy(model), dict[_Reader, Any]()
 
-    def noting(number: int, method: Callable[..., Any], X: Any, *more: Any, **options: Any) -> Any:
-        reached.setdefault(number, X)
+    def noting(reader: _Reader, method: Any, X: Any, *more: Any, **options: Any) -> Any:
+        reached.setdefault(reader, X)
         return method(X, *more, **options)
 
-    for number, part in enumerate(holders):
+    for part, reader in _holders_in(model):
         for name in filter(partial(hasattr, part), _ASKED):
             method = getattr(part, name)
-            setattr(part, name, update_wrapper(partial(noting, number, method), method))
-    predict = predictor(model)
-
-    def of(batch: Any) -> Floats:
+            setattr(part, name, update_wrapper(partial(noting, reader, method), method))
+    predict = adapter_of(model).predictor(task)
+    for batch in batches:
         reached.clear()
         with joblib.parallel_config("sequential"):
-            count = len(predict(batch))
-        least, by_words = np.ones(count), np.zeros(count)
-        for number, given in reached.items():
-            if _keeps_words(part := holders[number]):
-                by_words += _by_words(list(given), part)
-            elif len(gaps := _gaps(given, _rows_of(part))) == count:
-                least = np.minimum(least, gaps)
-        return by_words - np.log(least.clip(min=1e-6))
-
-    return of
+            size = len(predict(batch))
+        yield size, dict(reached)
 
 
-def _by_words(texts: list[str], vectoriser: Any) -> Floats:
-    """A word that few of these texts have, and that is in the vocabulary, points to them."""
-    from sklearn.feature_extraction.text import CountVectorizer
+def _words_of(texts: Iterable[str], vectoriser: Any) -> list[dict[Any, bool]]:
+    """For each text, whether each of its words is in the vocabulary."""
+    split, known = vectoriser.build_analyzer(), vectoriser.vocabulary_
+    return [{word: word in known for word in split(text)} for text in texts]
 
-    words = CountVectorizer(analyzer=vectoriser.build_analyzer(), binary=True)
-    uses = words.fit_transform(texts)
-    is_kept = np.array([word in vectoriser.vocabulary_ for word in words.get_feature_names_out()])
-    counts = np.asarray(uses.sum(axis=0)).ravel()
-    usual = np.bincount(counts, is_kept)[counts] / np.bincount(counts)[counts]
-    return uses @ ((is_kept - usual) / counts)
+
+def _categories_of(table: Any, encoder: Any) -> list[dict[Any, bool]]:
+    known = [set(each.tolist()) for each in encoder.categories_]
+    return [
+        {(at, cell): cell in known[at] for at, cell in enumerate(row) if cell == cell}
+        for row in np.asarray(table, object).tolist()
+    ]
+
+
+def _by_words(records: list[dict[Any, bool]]) -> Floats:
+    """A word that few of these records have, and that the model knows, points to them."""
+    uses = Counter(word for record in records for word in record.items())
+    kept = Counter(count for (_, is_kept), count in uses.items() if is_kept)
+    usual = {count: kept[count] / alike for count, alike in Counter(uses.values()).items()}
+    worth = {word: (word[1] - usual[count]) / count for word, count in uses.items()}
+    return np.array([sum(worth[word] for word in record.items()) for record in records], float)
 
 
 def _gaps(given: Any, stored: Any) -> Floats:

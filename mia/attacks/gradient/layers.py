@@ -1,19 +1,22 @@
 """Blocks of the linear layers, and the records' gradients in them."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from mia.attacks.gradient.whitening import slices_of, spread_of, whitener
+from mia.attacks.gradient.sketches import sketch_for
+from mia.attacks.gradient.whitening import root_of, slices_of, spread_of, whitener
 from mia.training.weights import Trace, Traceable
 
 MAX_WEIGHTS, MAX_FACTOR_CELLS = 1 << 25, 1 << 27  # that are read, whatever the model's size
 SKETCH = 1 << 17  # numbers that stand for a record's gradient
 _MAX_RANK, _RANK_GAP, _LOW_RANK_SHARE = 128, 2.5, 0.8
+
+Optimizer = Literal["adam", "muon", "sgd"]
 
 
 @dataclass
@@ -70,44 +73,62 @@ class Factors:
     """Second moments of a block's inputs and of its slopes."""
 
     def __init__(self, block: Block) -> None:
-        self.block = block
+        self.block, self.positions = block, 0  # the most that a record has
         self.slopes, self.inputs = (block.change.new_zeros(n, n) for n in block.change.shape)
 
     def add(self, trace: Trace) -> None:
         for moments, part in zip((self.inputs, self.slopes), self.block.parts(trace), strict=True):
             moments.addmm_(part.flatten(0, 1).T, part.flatten(0, 1))
+            self.positions = max(self.positions, part.shape[1])
+
+    def summed(self, optimizer: Optimizer) -> Tensor:
+        """The sum of gradients from which this optimizer would have made the change."""
+        change = self.block.change
+        if optimizer == "adam":
+            return change * spread_of(self.slopes)[:, None] * spread_of(self.inputs)
+        return (
+            change if optimizer == "sgd" else root_of(self.slopes) @ change @ root_of(self.inputs)
+        )
 
 
 class Whitened:
     """A block in the basis where gradients point in all directions alike."""
 
-    def __init__(self, factors: Factors, size: int, generator: torch.Generator) -> None:
-        self.block, (n_outputs, n_inputs) = factors.block, factors.block.change.shape
-        left, right = whitener(factors.slopes), whitener(factors.inputs)
-        summed = self.block.change * spread_of(factors.slopes)[:, None] * spread_of(factors.inputs)
-        change = left.T @ summed @ right
-        self._direction = left @ (change / change.square().mean().sqrt().clamp(min=1e-30)) @ right.T
-        kept = min(n_inputs, math.isqrt(size))
-        self._inputs = right @ _random_basis(n_inputs, kept, generator).to(right)
-        self._slopes = left @ _random_basis(n_outputs, min(n_outputs, size // kept), generator).to(
-            left
+    def __init__(
+        self,
+        factors: Factors,
+        optimizers: Sequence[Optimizer],
+        size: int,
+        generator: torch.Generator,
+    ) -> None:
+        self.block = factors.block
+        # The factors are sums, so a block with many positions would otherwise count for less.
+        left, right = whitener(factors.slopes) * factors.positions**0.5, whitener(factors.inputs)
+        changes = (left.T @ factors.summed(each) @ right for each in optimizers)
+        self._directions = torch.stack(
+            [left @ (c / c.square().mean().sqrt().clamp(min=1e-30)) @ right.T for c in changes]
         )
-        self.size = self._inputs.shape[1] * self._slopes.shape[1]
+        self.sketch = sketch_for(left, right, factors.positions, size, generator)
 
     def read(self, trace: Trace) -> tuple[Tensor, Tensor]:
-        """Each gradient's product with the change, and its sketch."""
+        """Each gradient's product with the change, for each optimizer, and its sketch."""
         inputs, slopes = self.block.parts(trace)
-        products = ((slopes @ self._direction) * inputs).sum((1, 2))
-        return products, ((slopes @ self._slopes).mT @ (inputs @ self._inputs)).flatten(1)
+        products = [((slopes @ each) * inputs).sum((1, 2)) for each in self._directions]
+        return torch.stack(products, 1), self.sketch.of(inputs, slopes)
 
 
-def _random_basis(width: int, kept: int, generator: torch.Generator) -> Tensor:
-    """It keeps products, on average."""
-    return torch.linalg.qr(torch.randn(width, kept, generator=generator))[0] * (width / kept) ** 0.5
-
-
-def whitened(factors: list[Factors]) -> list[Whitened]:
+def whitened(factors: list[Factors], optimizers: Sequence[Optimizer]) -> list[Whitened]:
+    """What a block does not need of its share of the sketch goes to the larger ones."""
     generator = torch.Generator().manual_seed(0)
     used = [each for each in factors if each.slopes.any() and each.inputs.any()]
-    share = SKETCH / max(sum(len(each.slopes) for each in used), 1)
-    return [Whitened(each, max(int(share * len(each.slopes)), 1), generator) for each in used]
+    left, widths, blocks = SKETCH, sum(len(each.slopes) for each in used), {}
+    for each in sorted(used, key=lambda each: _whole_size(each) / len(each.slopes)):
+        size = max(left * len(each.slopes) // widths, 1)
+        blocks[each] = Whitened(each, optimizers, size, generator)
+        left, widths = left - min(size, _whole_size(each)), widths - len(each.slopes)
+    return [blocks[each] for each in used]
+
+
+def _whole_size(factors: Factors) -> int:
+    shape = factors.block.change.shape
+    return min(shape.numel(), factors.positions**2 * sum(shape))

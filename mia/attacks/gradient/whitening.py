@@ -26,3 +26,10 @@ def whitener(moments: Tensor, damping: float = _DAMPING) -> Tensor:
     root = torch.linalg.cholesky(moments / spread / spread[:, None] + damping * identity)
     inverse = torch.linalg.solve_triangular(root, identity, upper=False)
     return (inverse.T / spread[:, None]).float()
+
+
+def root_of(moments: Tensor) -> Tensor:
+    """The symmetric square root. Muon and Shampoo have divided their steps by about this."""
+    values, axes = torch.linalg.eigh(moments.double())
+    values = values.clamp(min=0)
+    return ((axes * (values + _DAMPING * values.mean()).sqrt()) @ axes.T).float()

@@ -10,7 +10,7 @@ from mia.arrays import Ints
 from mia.attacks.base import Attack, needs_of
 from mia.attacks.gradient import Gradient
 from mia.attacks.loss import Loss
-from mia.attacks.needs import GIVE_BASE, OR_API, UNKNOWN_START, Means
+from mia.attacks.needs import GIVE_BASE, IS_API, Means
 from mia.attacks.surrogate import Surrogate
 from mia.attacks.wbc import WindowComparison
 from mia.audits import budget, choice, strength
@@ -20,9 +20,9 @@ from mia.audits.language.marking import mark
 from mia.audits.language.settling import check_answers, settled
 from mia.audits.language.subject import LanguageSubject
 from mia.audits.outside_shadows import OutsideShadows
+from mia.audits.shadowing import Planner, lacking
 from mia.audits.subject import Subject
 from mia.data.modalities.text import as_texts
-from mia.data.modalities.texts import Texts
 from mia.engine.adversary import ThreatModel
 from mia.lab.handles import MemoryModel
 from mia.lab.lab import Lab
@@ -31,6 +31,7 @@ from mia.runtime.scratch import scratch_folder
 from mia.runtime.seeds import derive_rng
 from mia.settings import describe, settings
 from mia.tasks.tokens import Tokens
+from mia.training.weights import UNKNOWN_START
 
 if TYPE_CHECKING:
     from mia.training.language.model import LanguageModel
@@ -46,6 +47,7 @@ class LanguageAudit(Audit):
         self, subject: Subject, knows_members: bool, outside: OutsideShadows | None = None
     ) -> Results:
         assert isinstance(subject, LanguageSubject)
+        clock = budget.Budget(self.time_budget, subject)
         model, rows, noticed = subject.model, subject.filled, strength.shared_people(subject)
         if n_empty := len(subject.records) - len(rows):
             message = f"{n_empty:,} records have no text or no answer, and were left out."
@@ -65,9 +67,7 @@ class LanguageAudit(Audit):
             pipeline = self._pipeline(lab, subject, rows)
             split, ids = pipeline.split, pipeline.blinded.record_ids
             usual = _usual(means, choice.are_mixed(len(split.member), len(split.nonmember)))
-            attacks, is_complete = self._attacks(
-                usual if knows_members else usual[-1:], self.n_shadows, subject
-            )
+            attacks, is_complete = self._attacks(usual if knows_members else usual[-1:], subject)
             pipeline.check(attacks, means)
             if model:
                 target = Spoken.of(model, pipeline.blinded.candidates, beside_base=True)
@@ -80,7 +80,12 @@ class LanguageAudit(Audit):
                     target.answers.take(np.flatnonzero(subject.is_member[ids]))
                 )
                 if not self.attacks and (retune or self.n_shadows):
-                    attacks += self._shadow_attacks(lab, pipeline, means, retune, noticed)
+                    planner = Planner(subject, lab, pipeline, clock, self.n_shadows)
+                    shadowing, reason = planner.refits(retune)
+                    if count := shadowing.count or self.n_shadows:
+                        attacks.append(choice.with_shadows(means, pipeline.plan, max(count, 2)))
+                    else:
+                        noticed += shadowing.findings or [lacking(reason)]
             threat = ThreatModel(shadow=lambda _: retune or no_shadows(), shadows_match=True)
             handle = MemoryModel(target, target, 0, beside_base=True)
             results = pipeline.run(attacks, handle, threat, None, noticed, self.export_shadows)
@@ -110,7 +115,7 @@ class LanguageAudit(Audit):
         )
         reason = None
         if not model:
-            reason = f"there are only saved answers. Give the model. {OR_API}"
+            reason = "there are only saved answers. Give the model"
         elif not model.changes.are_known:
             reason = UNKNOWN_START
         return Means(
@@ -120,18 +125,14 @@ class LanguageAudit(Audit):
             shadows=bool(model and subject.retrain),
             base=has_base,
             distributions=bool(model),
-            is_api=self.release == "api",
+            without_file=IS_API if self.release == "api" else None,
             without_gradients=reason,
         )
 
-    def _attacks(
-        self, usual: list[Attack], n_shadows: int | None, subject: Subject
-    ) -> tuple[list[Attack], bool]:
+    def _attacks(self, usual: list[Attack], subject: Subject) -> tuple[list[Attack], bool]:
         if not self.attacks:
             return usual, True
-        attacks = choice.chosen(
-            self.attacks, n_shadows, isinstance(subject.records.features, Texts)
-        )
+        attacks = self._chosen(subject, self.n_shadows)
         return attacks, all(attack in attacks for attack in usual if attack != Loss())
 
     def _weaknesses(self, found: list[Finding]) -> list[Finding]:
@@ -162,8 +163,9 @@ def _lacks(means: Means) -> list[Finding]:
         and "Only the texts' own tokens have saved probabilities. An attacker who gets those of "
         "other tokens too may find more. Give the model itself.",
     }
-    found: list[Finding] = [{"kind": k, "message": text} for k, text in messages.items() if text]
-    return found + strength.unread_weights(means) * means.base
+    return strength.findings_in(messages) + strength.unread_weights(means.without_gradients) * (
+        means.base and not means.without_file
+    )
 
 
 def _not_tuned_on(members: Tokens) -> list[Finding]:

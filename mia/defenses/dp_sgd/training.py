@@ -19,13 +19,14 @@ from mia.data.records import Records
 from mia.defenses.dp_sgd.privacy import Privacy
 from mia.errors import InputError
 from mia.models.mlp import Mlp
-from mia.models.mlp_training import MlpModel, encoder_for, padded_logits, untrained
+from mia.models.mlp_training import MlpModel, encoder_for, untrained
 from mia.runtime import progress
 from mia.runtime.devices import prepare_device, seeded
 from mia.runtime.seeds import derive_seed
 from mia.training import loop
 from mia.training.base import Curves
 from mia.training.graphs import set_rate
+from mia.training.losses import padded_logits
 from mia.training.network import label_tensor
 from mia.training.stack import MlpStack
 from mia.training.stack_loop import optimizer_of

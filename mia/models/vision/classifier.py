@@ -1,7 +1,9 @@
 """Image classifiers: building, training or loading, and querying."""
 
+import copy
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +19,7 @@ from mia.data.records import Records
 from mia.models.vision import architectures, zoo
 from mia.models.vision.recipe import LIBRARIES, ClassifierSettings
 from mia.models.vision.torchvision_zoo import as_published
-from mia.runtime.devices import seeded
+from mia.runtime.devices import prepare_device, seeded
 from mia.training.base import Curves
 from mia.training.images import network
 from mia.training.images.feed import Feed
@@ -25,6 +27,8 @@ from mia.training.images.inputs import Transform
 from mia.training.images.loop import ImageTraining
 from mia.training.images.preprocessing import Preprocessing
 from mia.training.network import label_tensor
+from mia.training.open_network import OpenNetwork, batch_size_for
+from mia.training.opened.starts import starts_in
 
 _WHITENING_IMAGES = 1000
 
@@ -48,6 +52,25 @@ class ImageClassifier:
         if self.recipe.is_trained and hardware.precision == "auto":  # as their owner asks them
             hardware = dataclasses.replace(hardware, precision="float32")
         return network.Querier(self.module, self.preprocessing, hardware)
+
+    def opened(self) -> AbstractContextManager[OpenNetwork]:
+        recipe, device = self.recipe, prepare_device(self.recipe.hardware)
+        module, starts = network.placed(copy.deepcopy(self.module), device).eval(), {}
+        if recipe.starts_pretrained:
+            with seeded(0):
+                base = recipe.module(self.preprocessing.size, None, True)
+            starts = starts_in(base.parameters(), module)
+
+        def batches(records: Records) -> Iterator[Tensor]:
+            transform = Transform(self.preprocessing, images := recipe.images_of(records), device)
+            rows = torch.arange(len(images)).split(batch_size_for(3 * transform.size**2, device))
+            for pixels in Feed(images, transform.side, recipe.hardware, device).batches(rows):
+                yield transform.plain(pixels.to(device))
+
+        def forward(images: Tensor) -> Tensor:
+            return network.forward(module, images, bfloat16=False)[:, self.columns or slice(None)]
+
+        return OpenNetwork(module, batches, forward, starts).in_use()
 
     def save(self, folder: Path) -> None:
         settings = {"n_outputs": self.n_outputs, "columns": self.columns}

@@ -20,11 +20,11 @@ from mia.runtime.devices import full_float32
 from mia.training.language.changes import Changes, changes_of
 from mia.training.language.pretrained import borrowed
 from mia.training.language.tracing import Traced
+from mia.training.open_network import slope_of
 from mia.training.taps import tapped
 from mia.training.weights import Trace
 
 _TOKENS_AT_ONCE, _LONGEST = 1024, 32_768
-_FAR_BELOW = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,25 +113,10 @@ class TracedClassifier(Traced):
         for rows, ids in self.classifier.batches(as_texts(records.features).strings):
             with torch.enable_grad(), tapped(watched) as taps:
                 logits = self.classifier.forward(ids, weights=self._midway)
-            slope = torch.from_numpy(
-                _slope(logits.detach().double().cpu().numpy(), records.take(rows))
-            )
-            found = taps.slopes(logits, slope.to(logits))
+            found = taps.slopes(logits, slope_of(logits, records.take(rows)))
             yield self._trace(rows, ids, torch.ones_like(ids, dtype=torch.bool), found)
 
 
 def body_of(module: Any) -> Any:
     """Without the layers that classify."""
     return (module.get_base_model() if hasattr(module, "get_base_model") else module).base_model
-
-
-def _slope(logits: Floats, records: Records) -> Floats:
-    """The direction in which training on each record moves the outputs, however little."""
-    outputs, task = np.zeros((len(logits), len(records.classes))), records.task
-    shaped = task.shaped(logits)
-    outputs[:] = shaped.min() - _FAR_BELOW  # for classes that the model does not know
-    outputs[:, : shaped.shape[1]] = shaped
-    pull = task.pull(outputs, records.labels)[
-        :, shaped.shape[1] - logits.shape[1] : shaped.shape[1]
-    ]
-    return pull / np.linalg.norm(pull, axis=1, keepdims=True).clip(min=1e-300)

@@ -1,0 +1,1 @@
+"""Any torch classifier or regressor, as an attacker who has its file can use it."""
