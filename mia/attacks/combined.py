@@ -11,20 +11,20 @@ from mia.attacks.learned import Learned
 from mia.attacks.needs import Means, Needs
 from mia.attacks.stored import traces_of
 from mia.attacks.surrogate import NeighbourAttack
-from mia.attacks.surrogate.evidence import TargetEvidence
+from mia.attacks.surrogate.evidence import Evidence, TargetEvidence
 from mia.data.modalities.texts import Texts
 from mia.errors import InputError
 from mia.runtime.hardware import one_blas_thread
 from mia.settings import Natural, settings
 
-_SHADOWS_WEIGHT = 0.6  # beside the file, which knows much of what they do
+_SHADOWS_WEIGHT, _RETRAINED_WEIGHT = 0.6, 0.4  # the file knows much of what they do
 
 
 @settings
 class Combined(NeighbourAttack):
     """`learned`, with all that the model's file adds to its answers.
 
-        score = contrast(surrogate, gradient, stored, retrained last stage) + w trust imitation
+        score = contrast(surrogate, gradient, stored) + v contrast(retrained) + w trust imitation
 
     Args:
         n_shadows: 0 for none.
@@ -79,23 +79,18 @@ class Combined(NeighbourAttack):
     def score(self, attacker: Attacker) -> Floats:
         if self.n_shadows and not self.needs.weights:
             return self._learned.score(attacker)
-        guesses, context = self._from_file(attacker)
-        n = len(attacker.candidates)
         with one_blas_thread():
             if self.n_shadows:
                 asked, imitation, trust = self._learned.imitated(attacker)
+                by_shadows = _SHADOWS_WEIGHT * trust * imitation
             else:
-                imitation, trust = np.zeros(n), 0.0
                 asked = TargetEvidence(*self.gather(attacker, [lambda own: own.target_evidence()]))
-            guess = summed(attacker, np.column_stack([*guesses, asked.plain]), self.contrast)
-            own = guess[:n] / (guess.std() + 1e-30)
-            if self.contrast:
-                own = contrast(attacker, np.column_stack([guess, *context, asked.values]))
-        return own + _SHADOWS_WEIGHT * trust * imitation
+                by_shadows = np.zeros(len(attacker.candidates))
+        return self._by_file(attacker, asked) + self._by_retraining(attacker) + by_shadows
 
-    def _from_file(self, attacker: Attacker) -> tuple[list[Floats], list[Floats]]:
-        """Columns that rise with membership, and all columns."""
-        guesses, context = [], []
+    def _by_file(self, attacker: Attacker, asked: TargetEvidence) -> Floats:
+        """Of the surrogate's columns only two join: with more, the contrast fits noise."""
+        guesses, context = [asked.plain], [asked.plain, Evidence(asked.values).signal]
         if self.stored:
             guesses.append(traces_of(attacker))
             context.append(guesses[-1])
@@ -103,10 +98,20 @@ class Combined(NeighbourAttack):
             context.append(values := gradient.columns_of(attacker))
             is_text = isinstance(attacker.public.features, Texts)
             guesses.append(values if is_text else gradient.NetworkEvidence(values).scores)
-        if (
-            self.retrain
-            and (values := attacker.from_file(retrained.NAME, retrained.retrained)).size
+        guess = summed(attacker, np.column_stack(guesses), self.contrast)
+        return self._weighed(
+            attacker, guess, asked.values if len(guesses) == 1 else np.column_stack(context)
+        )
+
+    def _by_retraining(self, attacker: Attacker) -> Floats | float:
+        if not (
+            self.retrain and (own := attacker.from_file(retrained.NAME, retrained.retrained)).size
         ):
-            guesses.append(retrained.Retrained(*values.T).excess)
-            context.append(values)
-        return guesses, context
+            return 0.0
+        return _RETRAINED_WEIGHT * self._weighed(attacker, retrained.Retrained(*own.T).excess, own)
+
+    def _weighed(self, attacker: Attacker, guess: Floats, context: Floats) -> Floats:
+        if not self.contrast:
+            return guess[: len(attacker.candidates)] / (guess.std() + 1e-30)
+        with one_blas_thread():
+            return contrast(attacker, np.column_stack([guess, context]))

@@ -32,6 +32,7 @@ class Oracle(LabModel):
     ) -> "Oracle":
         methods: dict[Method | None, Callable[[Records], Floats]] = {
             "logits": model.outputs,
+            "passing_logits": model.passing_outputs,
             "reduced_logits": model.reduced_logits,
             "steady_logits": model.steady_logits,
             "predict": model.predict,

@@ -32,7 +32,15 @@ _KINDS = {
 }
 _LOGITS_PER_BLOCK, _LOGITS_PER_QUERY = 1 << 17, 1 << 24
 
-Method = Literal["logits", "reduced_logits", "steady_logits", "predict", "tokens", "paired_tokens"]
+Method = Literal[
+    "logits",
+    "passing_logits",
+    "reduced_logits",
+    "steady_logits",
+    "predict",
+    "tokens",
+    "paired_tokens",
+]
 
 
 @dataclass(frozen=True)
@@ -59,6 +67,12 @@ class LabModel(ABC):
             tokens = self.tokens(records)
             return tokens.mean(tokens["log_p"])[:, None]
         return self._per_class(self._outputs("logits", records), records)
+
+    def passing_outputs(self, records: Records) -> Floats:
+        """For a caller that keeps only what it derives. Very many logits are not cached then."""
+        if reduced.is_reducible(records) and reduced.is_large(records):
+            return self._per_class(self._outputs("passing_logits", records), records)
+        return self.outputs(records)
 
     def tokens(self, records: Records) -> Tokens:
         """A language model's answers."""
@@ -201,6 +215,9 @@ class CachedModel(LabModel):
         return json.loads((self.entry.folder / _CURVES).read_text())
 
     def _outputs(self, method: Method, records: Records) -> Floats:
+        if method == "passing_logits":
+            return self._query(self.recipe.load(self.entry.folder), method, records)
+
         def compute() -> Save:
             # The weights are not kept: a pool of forests would not fit in memory.
             outputs = self._query(self.recipe.load(self.entry.folder), method, records)

@@ -102,7 +102,9 @@ class Neighbours(ABC):
 
     def _outputs(self, model: LabModel, views: Sequence[View | Distortion]) -> Floats:
         """Averaged over the views, and standardised."""
-        outputs = np.mean([model.outputs(self.records.viewed(view)) for view in views], axis=0)
+        outputs = np.mean(
+            [model.passing_outputs(self.records.viewed(view)) for view in views], axis=0
+        )
         return self.records.task.standardised(outputs).astype(np.float32)
 
     @cached_property
