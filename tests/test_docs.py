@@ -29,6 +29,7 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
         "shadows.md",
         "sweeps.md",
         "tasks.md",
+        "without-the-recipe.md",
     ],
 )
 @pytest.mark.slow

@@ -21,11 +21,13 @@ import mia
 from mia.attacks.bayesian import Base
 from mia.attacks.gaussian import Gaussian
 from mia.attacks.gradient import Gradient
+from mia.attacks.gradient.evidence import evidence_of
 from mia.attacks.lira import Lira
 from mia.attacks.quantile import Quantile
 from mia.attacks.regressors.backbones import FineTuned, Frozen
 from mia.attacks.regressors.membership import AttackNetwork
 from mia.attacks.regressors.mlp import MlpRegressor
+from mia.attacks.retrained import retrained
 from mia.attacks.rmia import Rmia
 from mia.data.modalities.texts import Texts
 from mia.data.records import Records, membership_records
@@ -39,6 +41,7 @@ from mia.models.vision.convnets import Cnn32, FastNet, ResNet, Timm, Torchvision
 from mia.runtime.hardware import Hardware
 from mia.training import graphs
 from mia.training.images import feed, loop
+from mia.training.weights import Weights
 
 REHEARSAL = bool(os.environ.get("MIA_REHEARSE_GPU"))
 pytestmark = [
@@ -320,3 +323,15 @@ def test_a_language_model_is_tuned_and_read_as_on_the_cpu(tmp_path, rank):
     assert_close(*(model.tokens(records, True).values[:, 5:] for model in models), 1e-4)
     private = run(tmp_path, records, target=target, attacks=[Gradient()], defense=DpSgd(epsilon=1))
     assert private.summary["attacks"][0]["auc"] < 0.7
+
+
+def test_a_networks_weights_are_read_as_on_the_cpu():
+    records = images(64)
+    model = FastNet(width=4, epochs=3, batch_size=16, hardware=CPU).fit(records.take(slice(32)), 0)
+    found = []
+    for hardware in (EXACT, CPU):
+        weights = Weights("", dataclasses.replace(model, recipe=on(hardware, model.recipe)).opened)
+        with weights.opened() as network:
+            found.append(evidence_of(network, records))
+        assert np.isfinite(retrained(weights, records)).all()
+    assert_close(*found, 0.05)

@@ -60,11 +60,11 @@ def audit(
         n_shadows: How often to refit the model. By default, as often as fits `time_budget`.
         fpr: The false positive rates to report, as fractions.
         seed: Decides the folds, the shadows and the attacks' fits.
-        time_budget: Roughly how many seconds the default attacks may take.
+        time_budget: Roughly how many seconds the default attacks may take, queries included.
         max_tpr: A limit on the TPR at the first `fpr`. The outcome is `to_dict()["gate"]`.
         allow_weak: Lets the gate pass without features, labels or faithful shadows. The verdict
             then names the weaker attacker.
-        train: `train(X, y)` gives a fresh model, trained as this one was. It allows shadows.
+        train: `train(X, y)` gives a fresh model, trained as this one was. It allows true shadows.
             For a language model it is `train(records)`.
         groups: Column names, or `{name: (values for members, values for non-members)}`.
         ids: `(for members, for non-members)`, to name the most exposed records. Rows that
@@ -80,7 +80,8 @@ def audit(
         export_shadows: Keep each model's answers by record, in `Results.shadows`.
         release: "weights" if others get the model's file, "api" if they can only query it.
         tokenizer: For a model on text, if it was not saved with the model or its base.
-        base: The language model that this one was tuned from. An adapter knows its own.
+        base: The model that this one was tuned from. A LoRA adapter knows its own. For a torch
+            module it may be a state dict or a published name, or "scratch" if there is none.
         template: How prompts and answers were joined: "chat", or a text with {prompt} and {answer}.
         loss_on: Whether the training loss was on the "answers" or on "all" tokens.
         max_tokens: Where training cut the texts off.

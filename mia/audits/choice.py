@@ -69,7 +69,7 @@ def chosen(attacks: Sequence[Any], n_shadows: int | None, on_text: bool = False)
             attack = dataclasses.replace(attack, regressor=LanguageRegressor())
         if n_shadows is None or not needs_of(attack).shadows:
             return attack
-        if n_shadows < 2:
+        if n_shadows < 2 and not isinstance(attack, Combined):
             raise InputError(f"The attack '{name}' needs at least 2 shadows. Raise n_shadows.")
         return dataclasses.replace(attack, n_shadows=n_shadows)
 

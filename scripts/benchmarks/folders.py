@@ -6,6 +6,7 @@ The trees are in ImageNet's layout, with 1,000 classes, and hold links to a few 
 import argparse
 import itertools
 import os
+import re
 import shutil
 import tempfile
 import time
@@ -25,6 +26,7 @@ BACKBONE = ["regressor.name=test_convnext", "regressor.image_size=32", "attack.q
 RUNS = {
     "`quantile`, `finetuned`": [*BACKBONE, "regressor.epochs=1", "regressor.batch_size=128"],
     "`lira`, 2 shadows": ["attack=lira", "attack.n_shadows=2", "attack.queries=1"],
+    "`combined`, no shadows": ["attack=combined", "attack.n_shadows=0", "attack.backbone=null"],
 }
 
 
@@ -50,30 +52,38 @@ def indexing(scratch: Path, photos: list[Path]) -> None:
         print(f"Checking 50,000 of them, the {occasion} time: {rate:,.0f} a second", flush=True)
 
 
-def memory(scratch: Path, photos: list[Path], counts: list[int]) -> None:
+def memory(scratch: Path, photos: list[Path], counts: list[int], pattern: str) -> None:
     import timm
     from safetensors.torch import save_file
 
     save_file(timm.create_model("test_convnext").state_dict(), weights := scratch / "b.safetensors")
-    print("| Attack | Images | Time | Peak memory |\n|---|--:|--:|--:|")
+    print("| Attack | Images | Time | Peak memory | Cache |\n|---|--:|--:|--:|--:|")
     roots = {count: link_tree(scratch / str(count), photos, count) for count in counts}
-    for (name, overrides), count in itertools.product(RUNS.items(), counts):
-        places = [f"cache_dir={tempfile.mkdtemp(dir=scratch)}", f"hydra.run.dir={scratch / 'out'}"]
+    runs = [each for each in RUNS.items() if re.search(pattern, each[0])]
+    for (name, overrides), count in itertools.product(runs, counts):
+        cache = tempfile.mkdtemp(dir=scratch)
+        places = [f"cache_dir={cache}", f"hydra.run.dir={scratch / 'out'}"]
         data = ["dataset=imagenet", f"dataset.path={roots[count]}", f"regressor.weights={weights}"]
         seconds, gigabytes = measure([*RUN_PY, *data, *SMALL, *overrides, *places])
-        print(f"| {name} | {count:,} | {seconds:.0f} s | {gigabytes:.2f} GB |", flush=True)
+        stored = sum(file.stat().st_size for file in Path(cache).rglob("*") if file.is_file())
+        figures = f"{seconds:.0f} s | {gigabytes:.2f} GB | {stored / 1e9:.2f} GB"
+        print(f"| {name} | {count:,} | {figures} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path, help="a folder with JPEGs anywhere below it")
     parser.add_argument("--counts", type=int, nargs="+", default=[12_800, 128_000])
+    parser.add_argument(
+        "--only", default="", help="a pattern for the attacks; it skips the indexing"
+    )
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         photos = sorted(shutil.copytree(arguments.photos, scratch / "photos").rglob("*.JPEG"))
-        memory(scratch, photos, arguments.counts)
-        indexing(scratch, photos)
+        memory(scratch, photos, arguments.counts, arguments.only)
+        if not arguments.only:
+            indexing(scratch, photos)
 
 
 if __name__ == "__main__":

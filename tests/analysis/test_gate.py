@@ -227,7 +227,7 @@ def test_a_few_members_among_many_get_shadows_of_their_number():
     sides = halves(records.features, records.labels, 30)
     results = mia.audit(DecisionTreeClassifier(random_state=0).fit(*sides["members"]), **sides)
     learned = results.summary["attacks"][-1]
-    assert (learned["name"], learned["n_shadows"], learned["shadow_size"]) == ("learned", 40, 31)
+    assert (learned["name"], learned["n_shadows"], learned["shadow_size"]) == ("combined", 40, 31)
     records = blobs(800, 5)
     sides = halves(records.features, records.labels, 10)
     results = mia.audit(DecisionTreeClassifier(random_state=0).fit(*sides["members"]), **sides)

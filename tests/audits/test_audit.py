@@ -49,7 +49,7 @@ def test_a_forest_leaks_and_is_left_as_it_was(tmp_path):
     assert pickle.dumps(FOREST) == before
     assert not (tmp_path / "home").exists() or not list((tmp_path / "home").rglob("mia-lab"))
     summary = results.to_dict()
-    assert names(results) == ["marginal", "surrogate", "learned"]
+    assert names(results) == ["marginal", "surrogate", "stored", "learned", "combined"]
     assert (summary["models_trained"], kinds(results)) == (16, set())
     assert (outcome(results), summary["gate"]["outcome"]) == ("leaks", "exceeded")
     assert summary["target"]["test_accuracy"] == FOREST.score(*SIDES["nonmembers"])

@@ -221,7 +221,7 @@ def test_a_pipeline_on_raw_text_is_audited_at_full_strength(tmp_path):
     texts, labels = topics()
     model = make_pipeline(TfidfVectorizer(), RidgeClassifier(0.1)).fit(texts[:200], labels[:200])
     results = mia.audit(model, **halves(texts, labels), fpr=0.05, n_shadows=4)
-    assert names(results) == ["marginal", "surrogate", "stored", "learned"]
+    assert names(results) == ["marginal", "surrogate", "stored", "learned", "combined"]
     assert results.summary["attacker"]["full_strength"]
     assert found(results)["learned"] > 2 * found(results)["marginal"]
     table = pd.DataFrame({"text": texts, "topic": labels, "member": np.arange(400) < 200})

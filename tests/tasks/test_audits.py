@@ -33,7 +33,7 @@ def gate(results):
 def test_an_overfitted_forest_fails_the_gate(model, labels):
     results = mia.audit(model, **halves(X, labels), n_shadows=4, fpr=0.05, max_tpr=0.1)
     assert_typed(results)
-    assert names(results) == ["marginal", "surrogate", "learned"]
+    assert names(results) == ["marginal", "surrogate", "stored", "learned", "combined"]
     assert (gate(results), kinds(results)) == ("exceeded", set())
     metric = metrics.r2_score if labels is Y else partial(metrics.f1_score, average="micro")
     expected = metric(labels[300:], model.predict(X[300:]))

@@ -22,8 +22,9 @@ from mia.cli import app
 # Those that give mia the features, the labels and a way to refit.
 FULL = (
     "model", "function and train", "dicts", "sparse", "2 shadows", "varying", "skops", "pickle",
-    "cbm",
+    "cbm", "model, weights",
 )  # fmt: skip
+STAND_INS = ("function", "saved", "onnx", "module, weights")
 
 
 def probabilities(model, features):
@@ -38,7 +39,7 @@ def forms_of(model, fit, features, labels, n_members: int, limit: float, folder:
 
     def audit(model, inputs=features, **options):
         sides = (inputs[:n], labels[:n]), (inputs[n:], labels[n:])
-        return mia.audit(model, *sides, max_tpr=limit, release="api", **options).to_dict()
+        return mia.audit(model, *sides, max_tpr=limit, **{"release": "api"} | options).to_dict()
 
     def through(convert, inputs):
         """A function of records in another form, with its `train`."""
@@ -71,6 +72,8 @@ def forms_of(model, fit, features, labels, n_members: int, limit: float, folder:
     saved = pd.DataFrame(function(features)).add_prefix("p_")
     forms = {
         "model": lambda: audit(model, train=train),
+        "model, weights": lambda: audit(model, train=train, release="weights"),
+        "function, weights": lambda: audit(function, release="weights", n_shadows=0),
         "function and train": lambda: through(np.asarray, features),
         "dicts": lambda: through(
             lambda rows: pd.DataFrame(rows).to_numpy(np.float32), table.to_dict("records")
@@ -117,7 +120,7 @@ def _torch_forms(model, fit, features, labels, n, limit, audit, model_file):
         for rows in (slice(n), slice(n, None))
     ]
     return {
-        "module": lambda: mia.audit(model, *loaders, max_tpr=limit).to_dict(),
+        "module, weights": lambda: mia.audit(model, *loaders, max_tpr=limit).to_dict(),
         "varying": lambda: audit(with_dropout(model), train=fit),
         "onnx": lambda: model_file("m.onnx", export),
     }

@@ -23,7 +23,7 @@ LIRAS = [
 ]
 # The tool, the cores that it gets, its attacks.
 HEATS = [
-    ("mia", 2, [*standings.LADDER, "lira 16"]),
+    ("mia", 2, [*standings.LADDER, *standings.WITH_THE_FILE, "lira 16"]),
     ("SACRO-ML", 2, ["quantile", *LIRAS]),
     ("ART", 2, ["nn", "gb", "gb 4"]),
 ]

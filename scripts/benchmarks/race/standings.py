@@ -10,6 +10,7 @@ from scripts.measure import markdown
 
 # What mia runs as the time allowed grows. It is fixed, so no result picks our attack.
 LADDER = ["surrogate", *(f"learned {count}" for count in (4, 8, 16, 32, 64, 100))]
+WITH_THE_FILE = ["combined", "combined 4"]  # the peers do not read it, so these stand apart
 SAME = "lira 16 online fixed"
 
 
@@ -51,6 +52,15 @@ def power_at_equal_time(cases: dict[str, pd.DataFrame]) -> str:
         lines.append([name, *sides, gain if counts else f"({gain})"])
     header = ["Case", "SACRO-ML's best with 16", "mia in that time", "More members"]
     return markdown(header, [*lines, ["", "", "", ratios(gains)]])
+
+
+def with_the_file(cases: dict[str, pd.DataFrame]) -> str:
+    lines = []
+    for name, runs in cases.items():
+        peers, ours = runs.drop(index="mia", level="tool").loc[2], runs.loc[2, "mia"]
+        best = peers.sort_values(["tpr", "seconds"], ascending=[False, True]).iloc[0]
+        lines.append([name, text(best), *(text(ours.loc[each]) for each in WITH_THE_FILE)])
+    return markdown(["Case", "The peers' best", "Without shadows", "With 4"], lines)
 
 
 def same_attack(cases: dict[str, pd.DataFrame]) -> str:
@@ -97,7 +107,7 @@ def report(table: pd.DataFrame) -> str:
     cases = {
         name: own.groupby(keys)[figures].mean() for name, own in table.groupby("case", sort=False)
     }
-    parts = (time_to_power, power_at_equal_time, same_attack, defaults)
+    parts = (time_to_power, power_at_equal_time, with_the_file, same_attack, defaults)
     return "\n".join(
         f"{part.__name__.replace('_', ' ').capitalize()}\n\n{part(cases)}" for part in parts
     )
