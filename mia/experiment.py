@@ -15,12 +15,12 @@ from mia.data.member_list import ListedSplit
 from mia.data.modalities.images import ImageFiles
 from mia.data.records import Dataset, Records, digest
 from mia.data.split import RandomSplit, Split, Splitter
-from mia.defenses.applying import DefendedModel, defend
+from mia.defenses.applying import DefendedModel, Filtered, defend
 from mia.defenses.base import Defense, Denoiser, TrainingDefense, needs_nonmembers
 from mia.engine.adversary import ThreatModel
 from mia.engine.pipeline import Pipeline
 from mia.errors import InputError
-from mia.lab.handles import LabModel
+from mia.lab.handles import CachedModel, LabModel
 from mia.lab.lab import Lab
 from mia.lab.stand_ins import StandIn
 from mia.models.language import CausalLm, TextClassifier
@@ -29,7 +29,7 @@ from mia.models.vision.convnets import ConvNet
 from mia.report.results import Results
 from mia.runtime.seeds import derive_seed
 from mia.runtime.sharing import unless_busy
-from mia.settings import Levels, Natural, Several, UserPath, describe, settings
+from mia.settings import Levels, Natural, Several, UserPath, describe, name_of, settings
 from mia.training.base import Checkable, Learner, is_trained
 
 
@@ -112,6 +112,13 @@ class Experiment:
                 attacks, target, threat, undefended, noticed, self.export_shadows
             )
         results.summary.update({"config": describe(self), "data": data})
+        identity = results.summary["subject"]
+        assert identity
+        identity["kind"] = name_of(self.target)
+        if isinstance(
+            trained := undefended if isinstance(target, Filtered) else target, CachedModel
+        ):
+            identity["hash"], identity["hashed"] = trained.entry.digest, "weights"
         return results
 
     def _records(self) -> Records:

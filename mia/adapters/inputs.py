@@ -72,6 +72,10 @@ class Inputs:
         """A copy, so that a model that writes to its input changes nothing."""
         return self.restore(getattr(self.values, "iloc", self.values)[rows])
 
+    def take(self, rows: Ints) -> "Inputs":
+        values = getattr(self.values, "iloc", self.values)[rows]
+        return _Some(values, self.restore, self, rows, batch_size=self.batch_size)
+
     def joined(self, other: "Inputs", what: str) -> "Inputs":
         first, second = self.values, other.values
         framed = [isinstance(part, pd.DataFrame) for part in (first, second)]
@@ -207,6 +211,24 @@ class Inputs:
             return np.zeros(1, np.float32), np.full(1, 255, np.float32)
         low, high = (end(images, axis=(0, 1, 2)).astype(np.float32) for end in (np.min, np.max))
         return low, np.where(high > low, high - low, np.float32(1))
+
+
+@dataclass(frozen=True, eq=False)
+class _Some(Inputs):
+    """Some rows of inputs of any kind, which reach a model exactly as they did among all."""
+
+    whole: Any = None
+    rows: Any = None
+
+    @property
+    def width(self) -> int:
+        return self.whole.width
+
+    def batch(self, rows: Ints) -> Any:
+        return self.whole.batch(self.rows[rows])
+
+    def altered(self, rows: Ints, before: Features, after: Features) -> Inputs:
+        return self.whole.altered(self.rows[rows], before, after)
 
 
 def _from_dicts(records: list[dict[Any, Any]]) -> Any:

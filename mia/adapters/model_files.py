@@ -1,5 +1,6 @@
 """Load a user's model from a file. Only a pickle runs code, and only if the user asks for it."""
 
+import pickle
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -33,6 +34,17 @@ def load_model(file: Path, run_code: bool) -> Any:
         raise
     except Exception as error:  # a damaged file can raise nearly any
         raise InputError(f"Cannot load the model {file}: {first_line(error)}") from error
+
+
+def save_model(model: Any, file: Path) -> None:
+    if file.suffix == ".cbm":
+        model.save_model(str(file))
+    elif file.suffix == ".skops":
+        import skops.io
+
+        skops.io.dump(model, file)
+    else:
+        file.write_bytes(pickle.dumps(model))
 
 
 def match_inputs(names: list[str], columns: list[str]) -> list[str]:

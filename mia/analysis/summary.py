@@ -98,6 +98,42 @@ class Strength(TypedDict):
     shortfall: NotRequired[float]  # of stand-in shadows, which the gate allows for
 
 
+class Identity(TypedDict):
+    """What was tested, and when."""
+
+    date: str
+    name: str | None
+    kind: str | None
+    hash: str | None
+    hashed: str | None  # the model's "file", its "weights", or its "answers" on these records
+    members: str  # fingerprints
+    nonmembers: str
+    not_run: dict[str, str]  # by attack, the reason
+
+
+class Subgroup(TypedDict):
+    description: str
+    share: float  # of the members
+    level: float
+    tpr: float
+    others_tpr: float
+
+
+class TrialPoint(TypedDict):
+    utility: float
+    tpr: float
+    chosen: bool
+
+
+class HardeningRecord(TypedDict):
+    message: str
+    metric: str
+    utility_before: float
+    utility: float
+    code: str
+    trials: list[TrialPoint]
+
+
 class Run(TypedDict):
     """What was run and measured."""
 
@@ -117,6 +153,8 @@ class Run(TypedDict):
     attacks: list[AttackRow]
     attacker: Strength | None
     release: str | None
+    subject: Identity | None
+    subgroups: list[Subgroup] | None
 
 
 class Headline(TypedDict):
@@ -174,4 +212,5 @@ class GateResult(TypedDict):
 class Summary(Bounds):
     verdict: Verdict
     gate: NotRequired[GateResult]
+    hardening: NotRequired[HardeningRecord]
     format: NotRequired[int]  # once it has been saved

@@ -39,6 +39,7 @@ def audit(
     task: str | Task | None = None,
     shadows: Any = None,
     export_shadows: bool = False,
+    name: str | None = None,
     release: Literal["weights", "api"] = "weights",
     tokenizer: Any = None,
     base: Any = None,
@@ -78,6 +79,7 @@ def audit(
         shadows: Your own, in place of refits: `(outputs, trained_on)`, or an npz file. Both are
             indexed by shadow, then by record, with the members first.
         export_shadows: Keep each model's answers by record, in `Results.shadows`.
+        name: The model's, for the report.
         release: "weights" if others get the model's file, "api" if they can only query it.
         tokenizer: For a model on text, if it was not saved with the model or its base.
         base: The model that this one was tuned from. A LoRA adapter knows its own. For a torch
@@ -111,6 +113,7 @@ def audit(
         max_tpr=max_tpr,
         allow_weak=allow_weak,
         export_shadows=export_shadows,
+        name=name,
         release=release,
     )
     naming = Naming(groups, ids, person)

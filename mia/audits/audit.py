@@ -15,7 +15,7 @@ from mia.attacks.base import Attack, needs_of, within
 from mia.attacks.combined import Combined
 from mia.attacks.marginal import Marginal
 from mia.attacks.needs import SHADOWS_NEED, Means
-from mia.audits import checks, choice, outside_shadows, strength
+from mia.audits import checks, choice, identity, outside_shadows, strength
 from mia.audits.answering import Answered, Refit, RefitError
 from mia.audits.budget import Budget
 from mia.audits.outside_shadows import OutsideShadows
@@ -64,6 +64,7 @@ class Audit:
     allow_weak: bool = False  # the gate may pass on an audit that is not full strength
     export_shadows: bool = False
     release: Literal["weights", "api"] = "weights"  # what others get of the model
+    name: str | None = None  # of the model, for the report
 
     @classmethod
     def checked(cls, **options: Any) -> Self:
@@ -177,7 +178,7 @@ class Audit:
                     subject, pipeline.blinded, shadows, one_refit, self.max_tpr is not None
                 )
             results = pipeline.run(attacks, target, threat, None, noticed, self.export_shadows)
-        self._conclude(results, subject, attacks, is_complete, pipeline)
+        self._conclude(results, subject, attacks, is_complete, pipeline, means)
         return results
 
     def _planned(
@@ -238,8 +239,14 @@ class Audit:
         attacks: list[Attack],
         is_complete: bool,
         pipeline: Pipeline,
+        means: Means,
     ) -> None:
-        summary = results.summary
+        summary, source = results.summary, subject.source
+        identity.identify(
+            results, self._model_of(subject), source and source.file, subject.outputs, self.name
+        )
+        assert summary["subject"]
+        summary["subject"]["not_run"] = identity.not_run(attacks, means)
         summary["release"] = self.release
         summary["config"] = describe(self) | {"attacks": describe(attacks)}
         summary["attacker"] = strength.attacker_of(
@@ -248,6 +255,11 @@ class Audit:
         summary["verdict"] = verdict.verdict_of(summary)
         if subject.ids is not None:
             results.scores["id"] = subject.ids.array[results.scores["record"].to_numpy()]
+        if subject.rows is not None:
+            results.scores["record"] = subject.rows[results.scores["record"].to_numpy()]
+
+    def _model_of(self, subject: Subject) -> Any:
+        return subject.source and subject.source.model
 
     def _weaknesses(self, found: list[Finding]) -> list[Finding]:
         """Those that may keep an audit from full strength."""

@@ -146,7 +146,9 @@ class Layout:
             ways = {way: each.rename(columns=parts.inputs) for way, each in ways.items()}
             inputs = best_reading(model, ways, labels, self.classes, self._task)
             predictions = predictions_of(model, inputs, labels=labels, task=self._task)
-            extras["source"] = Source(model, inputs, train=adapter_of(model).trainer())
+            extras["source"] = Source(
+                model, inputs, train=adapter_of(model).trainer(), file=self.model
+            )
         features = typed.drop(columns=parts.id + parts.person, errors="ignore")
         return without_copies(
             Subject.of(features, labels, predictions, is_member, classes=self.classes, **extras)
@@ -164,7 +166,7 @@ class Layout:
             model = self.on_text.classifier(model, labels)
         inputs = Inputs.of(texts.strings)
         predictions = predictions_of(model, inputs, labels=labels, task=self._task)
-        source = Source(model, inputs, train=adapter_of(model).trainer())
+        source = Source(model, inputs, train=adapter_of(model).trainer(), file=self.model)
         naming = self._naming(frame, file.path)
         return Subject.of(
             texts, labels, predictions, is_member, classes=self.classes, source=source, **naming

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,10 +90,11 @@ def subject_of(
             inputs = for_attacks
     names = _own_ids(inputs, sides.values()) if names is None else names
     base = None
+    wrap: Callable[[Any], Any] = lambda refit: refit  # noqa: E731
     if is_named(model) or (is_transformer(model) and inputs.are_strings):
-        model, own_train = on_text.classifier(model, labels and labels.values), train
+        model = on_text.classifier(model, labels and labels.values)
         on_text = on_text._replace(companions=Companions(model.tokenizer))
-        train = own_train and (lambda *data: _like(model, own_train(*data), on_text))
+        wrap = partial(_like, model, on_text=on_text)
     else:
         if comes_from(model, "torch") and (base := on_text.companions.base) is not None:
             on_text = on_text._replace(
@@ -114,13 +116,13 @@ def subject_of(
     source = None
     if model is not None:
         trainer = (
-            (lambda batch, labels, seed: train(batch, labels))
+            (lambda batch, labels, seed: wrap(train(batch, labels)))
             if train
             else adapter_of(model).trainer()
         )
         features, source = (
             for_attacks.features(),
-            Source(model, inputs, kind, trainer, labels, base=base),
+            Source(model, inputs, kind, trainer, labels, base=base, wrap=wrap),
         )
     subject = Subject.of(
         features,

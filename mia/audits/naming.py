@@ -47,6 +47,19 @@ class Naming(NamedTuple):
         ids = persons if self.ids is None else column("ids", self.ids)
         return ids, None if frame.empty else groups_of(frame), persons
 
+    def of_others(self, rows: Any) -> "Naming":
+        """For all members, and these of the non-members."""
+
+        def some(given: Any) -> Any:
+            return (
+                (given[0], np.asarray(given[1])[rows]) if isinstance(given, tuple | list) else given
+            )
+
+        groups = self.groups
+        if isinstance(groups, Mapping):
+            groups = {name: some(pair) for name, pair in groups.items()}
+        return Naming(groups, some(self.ids), some(self.person))
+
     def person_column(self, inputs: Inputs) -> Any:
         if not isinstance(self.person, str | int):
             return None

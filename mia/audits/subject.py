@@ -1,8 +1,10 @@
 """What is audited: the records, and the model's answers on them."""
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +50,8 @@ class Source(NamedTuple):
     varies: bool = False
     renamed: dict[str, str] | None = None  # from the model's own names for those, if they differ
     base: Any = None  # the weights that a torch module started from, or SCRATCH
+    wrap: Callable[[Any], Any] = lambda model: model  # one that `train` gave, as `model` was
+    file: Path | None = None
 
     def predictions(self, model: Any, inputs: Inputs) -> Predictions:
         """Of a refit, or of the model on altered records."""
@@ -96,6 +100,7 @@ class Subject:
     n_shared_ids: int = 0
     is_coarse: bool = False
     seconds: float = 0.0  # that the model took to answer
+    rows: Ints | None = None  # among those that the user gave, if these are only some
 
     @classmethod
     def of(
@@ -167,6 +172,37 @@ class Subject:
                 f"{', '.join(classes[: self.n_known_classes][:20])}. Give the labels as the model "
                 "knows them."
             )
+
+    def take(self, rows: Ints) -> "Subject":
+        source, (ids, groups) = (
+            self.source,
+            (
+                None if each is None else each.iloc[rows].reset_index(drop=True)
+                for each in (self.ids, self.groups)
+            ),
+        )
+        return dataclasses.replace(
+            self,
+            records=dataclasses.replace(self.records.take(rows), ids=np.arange(len(rows))),
+            outputs=self.outputs[rows],
+            is_member=self.is_member[rows],
+            source=source
+            and source._replace(
+                inputs=source.inputs.take(rows), labels=source.labels and source.labels.take(rows)
+            ),
+            ids=ids,
+            groups=groups,
+            rows=rows if self.rows is None else self.rows[rows],
+        )
+
+    def with_model(self, model: Any, train: Train) -> "Subject":
+        """Another one, for the same records."""
+        assert self.source
+        source = self.source._replace(model=model, train=train, file=None)
+        own = source.predictions(model, source.inputs)
+        return dataclasses.replace(
+            self, outputs=self.aligned(own), source=source, is_coarse=own.are_coarse
+        )
 
     def altered(self, rows: Ints, records: Records) -> Inputs | None:
         """The model's inputs for an attack's copies of these rows, unless they are unchanged."""

@@ -34,6 +34,7 @@ def run(context: typer.Context) -> None:
 
 
 app.command(cls=audits.Command)(audits.audit)
+app.command(cls=audits.Command)(audits.harden)
 app.command(cls=audits.Command)(audits.infer)
 app.command()(runs.compare)
 app.add_typer(cache.app, name="cache")

@@ -1,4 +1,4 @@
-"""`mia audit` and `mia infer`."""
+"""`mia audit`, `mia harden` and `mia infer`."""
 
 import dataclasses
 import sys
@@ -20,10 +20,28 @@ from mia.report import own_files
 if TYPE_CHECKING:
     from mia.audits.audit import Audit
     from mia.audits.files import Layout
+    from mia.audits.subject import Subject
     from mia.data.io.table_file import TableFile
     from mia.report.out_folder import OutFolder
 
 File = Annotated[Path, Argument(help="A table: CSV, JSON Lines, Parquet, xlsx, npz or npy.")]
+Member = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="Whether the model was trained on the row. [default: member]"),
+]
+Nonmembers = Annotated[
+    Path | None, Option(help="A table of the non-members, if FILE holds only the members.")
+]
+Group = Annotated[
+    Many,
+    Option(
+        metavar="COLUMNS", help="Each of their values is a group, which the gate judges on its own."
+    ),
+]
+Person = Annotated[
+    str | None, Option(metavar="COLUMN", help="Names the person, where people have several rows.")
+]
+Name = Annotated[str | None, Option(help="Of the model, for the report. [default: its file's]")]
 
 
 class Command(TyperCommand):
@@ -39,7 +57,8 @@ class Command(TyperCommand):
             outs = [Path(value) for flag, value in pairwise(words) if flag == "--out"]
             if not outs or not outs[-1].is_dir():
                 raise
-            files = own_files.DECISIONS if self.name == "infer" else own_files.RESULTS
+            sets = {"infer": own_files.DECISIONS, "harden": own_files.HARDENED}
+            files = sets.get(str(self.name), own_files.RESULTS)
             # Any word may name an input. The error to report is the parser's.
             with suppress(InputError), _claimed(outs[-1], files, list(map(Path, words))):
                 raise
@@ -93,28 +112,13 @@ def _layout(options: TableOptions, **more: Any) -> tuple["Layout", type["Audit"]
 @with_table_options
 def audit(
     file: File,
-    member: Annotated[
-        str | None,
-        Option(
-            metavar="COLUMN", help="Whether the model was trained on the row. [default: member]"
-        ),
-    ] = None,
-    nonmembers: Annotated[
-        Path | None, Option(help="A table of the non-members, if FILE holds only the members.")
-    ] = None,
+    member: Member = None,
+    nonmembers: Nonmembers = None,
     *,
     options: TableOptions,
-    group: Annotated[
-        Many,
-        Option(
-            metavar="COLUMNS",
-            help="Each of their values is a group, which the gate judges on its own.",
-        ),
-    ] = None,
-    person: Annotated[
-        str | None,
-        Option(metavar="COLUMN", help="Names the person, where people have several rows."),
-    ] = None,
+    group: Group = None,
+    person: Person = None,
+    name: Name = None,
     fpr: Annotated[
         Many, Option(metavar="FRACTIONS", help="Levels to report. [default: 0.01,0.001]")
     ] = None,
@@ -155,16 +159,63 @@ def audit(
             checked = kind.checked(
                 attacks=items(attack) or None, n_shadows=n_shadows, fpr=items(fpr) or kind.fpr,
                 seed=options.seed, time_budget=time_budget, max_tpr=max_tpr, allow_weak=allow_weak,
-                export_shadows=export_shadows, release=options.release,
+                export_shadows=export_shadows, release=options.release, name=name,
             )  # fmt: skip
-            table = partial(_table, options)
-            if member and nonmembers:
-                raise InputError("Give --member or --nonmembers, and not both.")
-            if nonmembers:
-                subject = layout.of_two_files(table(file), table(nonmembers))
-            else:
-                subject = layout.of_members(table(file), member)
+            subject = _subject(layout, options, file, member, nonmembers)
             status = commands.audit(checked, subject, folder, shadows)
+    sys.exit(status)
+
+
+def _subject(
+    layout: "Layout", options: TableOptions, file: Path, member: str | None, nonmembers: Path | None
+) -> "Subject":
+    table = partial(_table, options)
+    if member and nonmembers:
+        raise InputError("Give --member or --nonmembers, and not both.")
+    if nonmembers:
+        return layout.of_two_files(table(file), table(nonmembers))
+    return layout.of_members(table(file), member)
+
+
+@with_table_options
+def harden(
+    file: File,
+    member: Member = None,
+    nonmembers: Nonmembers = None,
+    *,
+    options: TableOptions,
+    group: Group = None,
+    person: Person = None,
+    name: Name = None,
+    max_tpr: Annotated[str, Option(metavar="FRACTION", help="The gate's limit.")] = "0.05",
+    fpr: Annotated[str, Option(metavar="FRACTION", help="The level of that limit.")] = "0.01",
+    scoring: Annotated[
+        str | None,
+        Option(metavar="NAME", help="A scorer of scikit-learn. [default: roc_auc, accuracy or r2]"),
+    ] = None,
+    time_budget: Annotated[float, Option(help="Seconds. The search takes about half.")] = 300,
+    n_trials: Annotated[int, Option(help="The most settings to try.")] = 30,
+) -> None:
+    """Find the most useful model that passes the gate. With the same --out, a search resumes."""
+    model = options.model
+    saved = model and own_files.MODEL_FILES.get(model.suffix.lower())
+    files = own_files.HARDENED.writing(saved or "")
+    with exit_on_error(), _claimed(options.out, files, [file, nonmembers, model]) as folder:
+        from mia.cli import commands
+
+        with commands.in_terms_of_options():
+            if not saved:
+                raise InputError(
+                    "Give --model as a .skops or .cbm file, or a pickle. For other models, "
+                    "call mia.harden in Python with a `train` function."
+                )
+            layout, kind = _layout(options, groups=group, person=person)
+            checked = kind.checked(
+                fpr=fpr, max_tpr=max_tpr, seed=options.seed, release=options.release, name=name
+            )
+            subject = _subject(layout, options, file, member, nonmembers)
+            limits = {"time_budget": time_budget, "n_trials": n_trials}
+            status = commands.harden(checked, subject, scoring, limits, folder, saved)
     sys.exit(status)
 
 

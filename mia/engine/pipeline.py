@@ -4,18 +4,21 @@ import functools
 import importlib.metadata
 import platform
 from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 
 import numpy as np
 import pandas as pd
 
 from mia.analysis import evaluation, findings
 from mia.analysis.shift import shift
-from mia.analysis.summary import AttackRow, Finding, Run
+from mia.analysis.subgroups import subgroups_of
+from mia.analysis.summary import AttackRow, Finding, Identity, Run, Subgroup
 from mia.analysis.verdict import concluded
 from mia.attacks.base import Attack, DecidedScores, Outcome, needs_of, scores_of
 from mia.attacks.needs import Means, Needs
 from mia.data.blinding import Blinded, Fold
 from mia.data.split import Split
+from mia.data.text import STRING
 from mia.engine.adversary import Adversary, ThreatModel
 from mia.engine.export import exported
 from mia.errors import InputError, MiaError
@@ -23,6 +26,7 @@ from mia.lab.handles import LabModel
 from mia.lab.lab import Lab
 from mia.lab.shadows import MatchedPlan, ShadowPlan, Shadows
 from mia.report.results import Results
+from mia.report.shown import shown
 from mia.runtime.seeds import derive_seed
 from mia.settings import name_of
 from mia.tasks.base import Parts
@@ -129,12 +133,42 @@ class Pipeline:
             "attacks": list(rows),
             "attacker": None,
             "release": None,
+            "subject": self._identity(),
+            "subgroups": self._subgroups(tables),
         }
         summary, curves = concluded(run, scores, self._parts()), self._lab.ledger.curves
-        if not export_shadows:
-            return Results(summary, scores, curves)
-        shadows = self.prepare_shadows(attacks, threat)
-        return Results(summary, scores, curves, exported(blinded, target, shadows))
+        arrays = None
+        if export_shadows:
+            arrays = exported(blinded, target, self.prepare_shadows(attacks, threat))
+        results = Results(summary, scores, curves, arrays)
+        exposed = results.most_exposed()["record"]
+        records = blinded.candidates.take(pd.Index(blinded.record_ids).get_indexer(exposed))
+        scores["shown"] = pd.Series(shown(records, self._has_labels), exposed.index, STRING)
+        return results
+
+    def _identity(self) -> Identity:
+        """The caller knows the model."""
+        return {
+            "date": datetime.now(UTC).date().isoformat(),
+            "name": None,
+            "kind": None,
+            "hash": None,
+            "hashed": None,
+            "members": self.split.member.fingerprint,
+            "nonmembers": self.split.nonmember.fingerprint,
+            "not_run": {},
+        }
+
+    def _subgroups(self, tables: Sequence[pd.DataFrame]) -> list[Subgroup]:
+        blinded = self.blinded
+        rows = blinded.candidates.people.first_rows
+        p_values = [table["p_value"].sort_index().to_numpy()[rows] for table in tables]
+        records = (
+            blinded.candidates
+            if len(rows) == len(blinded.candidates)
+            else blinded.candidates.take(rows)
+        )
+        return subgroups_of(records, blinded.key, p_values, self._fpr[0], self._has_labels)
 
     def _parts(self) -> Parts:
         """The classes and groups, in the order of the score table."""
@@ -156,6 +190,7 @@ class Pipeline:
         row_scores, outcome = scores_of(outcome), evaluation.by_person(blinded, outcome)
         scores = scores_of(outcome)
         columns = {"score": scores, "p_value": blinded.key.p_values(scores)}
+        columns["exposure"] = blinded.key.exposure(scores)
         row: AttackRow = {
             "name": name,
             "n_shadows": adversary.n_shadows,

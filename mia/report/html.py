@@ -1,4 +1,4 @@
-"""The report: one page that loads nothing and runs nothing."""
+"""The report, and the private page beside it. Neither loads or runs anything."""
 
 import base64
 import io
@@ -9,16 +9,17 @@ from mia.analysis import exposure
 from mia.analysis.verdict import unit_of
 from mia.analysis.words import epsilon_worth_stating, percent, scale_in_words
 from mia.report import plots
+from mia.report.answers import answers_of, how_to_repeat
 from mia.report.measured import Measured
 from mia.stats.calibration import records_needed
 
-REPORT_FILE = "report.html"
+REPORT_FILE, PRIVATE_FILE = "report.html", "exposed.html"
 
 _MAX_CLASSES, _MAX_JUDGED = 30, 10
 
 
 def render(results: Measured) -> str:
-    summary, best, exposed = results.summary, results.best_attack, results.most_exposed()
+    summary, best = results.summary, results.best_attack
     classes = sorted(
         (row for row in best["classes"] if row["members"]), key=lambda row: -(row["tpr"] or 0)
     )
@@ -38,9 +39,20 @@ def render(results: Measured) -> str:
         needed=records_needed,
         classes=classes[:_MAX_CLASSES],
         n_classes=len(classes),
-        exposed=exposed.to_dict("records"),
+        answers=answers_of(summary),
+        repeat=how_to_repeat(summary),
+        claimed_epsilon=(summary["config"].get("defense") or {}).get("epsilon"),
+        tradeoff="hardening" in summary
+        and embedded(plots.trials_figure(summary["hardening"], level, summary["gate"]["max_tpr"])),
         roc=embedded(plots.roc_figure(results)),
         distributions=embedded(plots.score_figure(results, best["name"])),
+    )
+
+
+def render_private(results: Measured) -> str:
+    exposed = results.most_exposed().to_dict("records")
+    return template("exposed.html.jinja").render(
+        results.summary, best=results.best_attack, exposed=exposed
     )
 
 

@@ -41,7 +41,7 @@ class Measured:
         ]
         if "person" in members:  # each by their most telling row
             members = members.sort_values("row_score").drop_duplicates("person", keep="last")
-        return members.nlargest(_MOST_EXPOSED, "score")
+        return members.nlargest(_MOST_EXPOSED, "exposure" if "exposure" in members else "score")
 
     def roc(self, attack: str) -> Roc:
         return Roc.of(*self.members_and_nonmembers(attack))

@@ -4,6 +4,7 @@ They are known by their content, since earlier releases left no list of what the
 """
 
 import dataclasses
+import hashlib
 import json
 import zipfile
 from collections.abc import Callable, Mapping
@@ -13,6 +14,9 @@ from pathlib import Path
 Test = Callable[[Path], bool]
 
 _HEAD_BYTES = 4096
+MODEL_FILES = {
+    suffix: f"hardened{suffix}" for suffix in (".skops", ".cbm", ".pkl", ".pickle", ".joblib")
+}
 
 
 @dataclass(frozen=True)
@@ -116,6 +120,25 @@ def _decisions(file: Path) -> bool:
     return header in (b"record,score,p_value,member", b"record,id,score,p_value,member")
 
 
+def _trials(file: Path) -> bool:
+    return _head(file).startswith(b"trial,utility,tpr,gate,")
+
+
+def _trials_plot(file: Path) -> bool:
+    return _plot(file) and _is(_trials, file.with_name("trials.csv"))
+
+
+def _hardened_model(file: Path) -> bool:
+    """The very one that the results beside it are of."""
+    summary = json.loads(file.with_name("results.json").read_bytes())
+    return "hardening" in summary and summary["subject"]["hash"] == hash_of(file)
+
+
+def hash_of(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
 _comparison_page = _page("Membership attacks compared<")
 
 
@@ -129,11 +152,22 @@ _RESULTS: dict[str, Test] = {
     "curves.json": _curves,
     "results.json": _summary,
     "report.html": _page("Membership audit: "),
+    "exposed.html": _page("Most exposed members"),
     "roc.png": _roc_plot,
     "error.txt": _job_error,
 }
 RESULTS = FileSet(_RESULTS, "results.json", optional=("shadows.npz", "roc.png", "error.txt"))
 RESULTS_WITH_PLOT = FileSet(_RESULTS, "results.json", optional=("shadows.npz", "error.txt"))
+HARDENED = FileSet(
+    {
+        "trials.csv": _trials,
+        **dict.fromkeys(["tradeoff.png", "tradeoff.pdf"], _trials_plot),
+        **dict.fromkeys(MODEL_FILES.values(), _hardened_model),
+        **_RESULTS,
+    },
+    "results.json",
+    optional=(*RESULTS.optional, *MODEL_FILES.values()),
+)
 DECISIONS = FileSet({"decisions.csv": _decisions}, "decisions.csv")
 COMPARISON = FileSet(
     {
@@ -144,7 +178,7 @@ COMPARISON = FileSet(
         "comparison.csv": lambda file: _head(file).startswith(b"dataset,setting,attack,"),
         **{
             f"comparison_{name}.{suffix}": _comparison_plot
-            for name in ("roc", "power", "budget")
+            for name in ("roc", "power", "budget", "tradeoff")
             for suffix in ("png", "pdf")
         },
     },

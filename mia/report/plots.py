@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mia.analysis.summary import HardeningRecord
 from mia.report.measured import Measured
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 PLOT_FILE = "roc.png"
 
 _MAX_POINTS, _BINS = 600, 40
+_CHOSEN = {"color": "#1f5f99", "label": "chosen", "marker": "*", "markersize": 14}
 
 
 def save_figure(figure: "Figure", stem: Path) -> list[Path]:
@@ -83,6 +85,36 @@ def score_figure(results: Measured, attack: str) -> "Figure":
     axes.yaxis.set_major_formatter(lambda share, _: f"{share * 100:g}%")
     axes.legend()
     return figure
+
+
+def trials_figure(hardening: HardeningRecord, level: float, limit: float) -> "Figure":
+    figure, axes = _canvas()
+    for chosen, look in (False, {"color": "#8a929a", "label": "tried"}), (True, _CHOSEN):
+        points = [
+            (each["tpr"], each["utility"])
+            for each in hardening["trials"]
+            if each["chosen"] == chosen
+        ]
+        axes.plot(
+            *np.reshape(points, (-1, 2)).T,
+            **{"marker": "o", "linestyle": "", "markersize": 4} | look,
+        )
+    axes.axvline(limit, color="#b3261e", linestyle="--", label="limit")
+    tradeoff_axes(axes, level, hardening["metric"])
+    axes.legend(loc="lower right")
+    return figure
+
+
+def tradeoff_axes(axes: Any, level: float, metric: str) -> None:
+    """Utility against leakage. The best models are at the top left."""
+    from matplotlib.ticker import LogLocator, NullFormatter
+
+    axes.set(xscale="log", xlabel=f"Members found at {level * 100:g}% FPR", ylabel=as_text(metric))
+    low, high = axes.get_xlim()
+    axes.set_xlim(min(low, level * 0.8), max(high, 5 * level))
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if low > high / 300 else (1,)))
+    axes.xaxis.set_major_formatter(lambda rate, _: f"{rate * 100:g}%")
+    axes.xaxis.set_minor_formatter(NullFormatter())
 
 
 def _canvas() -> tuple["Figure", Any]:

@@ -15,7 +15,7 @@ from mia.analysis.summary import Run
 from mia.data.io.array_files import read_arrays
 from mia.data.io.table_file import read_parquet
 from mia.errors import InputError
-from mia.report.html import REPORT_FILE, render
+from mia.report.html import PRIVATE_FILE, REPORT_FILE, render, render_private
 from mia.report.measured import Measured
 from mia.report.out_folder import OutFolder, claimed
 from mia.report.own_files import RESULTS
@@ -49,8 +49,12 @@ class Results(Measured):
         return json.loads(self._json())
 
     def to_html(self) -> str:
-        """What report.html holds."""
+        """What report.html holds. It names no record, and is meant for sharing."""
         return render(self)
+
+    def to_private_html(self) -> str:
+        """What exposed.html holds: the most exposed members, with their records."""
+        return render_private(self)
 
     def _repr_html_(self) -> str:
         """In a frame, so that neither the notebook's styles nor the report's reach the other."""
@@ -63,13 +67,13 @@ class Results(Measured):
     def save(self, folder: str | Path | OutFolder) -> None:
         """Replace all of mia's earlier results there. Another's file of the same name is refused.
 
-        No file is ever half written. Once results.json is there, only the report is to come.
+        No file is ever half written. Once results.json is there, only the two pages are to come.
         """
         if not isinstance(folder, OutFolder):
             with claimed(Path(folder), RESULTS) as held:
                 return self.save(held)
         drafts = folder.drafts
-        (drafts / SCORES_FILE).touch(0o600)  # it says who was a member, as does the report
+        (drafts / SCORES_FILE).touch(0o600)  # it says who was a member
         self.scores.to_parquet(drafts / SCORES_FILE, index=False, write_page_checksum=True)
         if self.shadows is not None:
             (drafts / SHADOWS_FILE).touch(0o600)
@@ -77,9 +81,11 @@ class Results(Measured):
         (drafts / CURVES_FILE).write_text(json.dumps(self.curves))
         (drafts / SUMMARY_FILE).write_text(self._json() + "\n")
         folder.replace()
-        (drafts / REPORT_FILE).touch(0o600)
         (drafts / REPORT_FILE).write_text(self.to_html(), "utf-8")
         folder.add(REPORT_FILE)
+        (drafts / PRIVATE_FILE).touch(0o600)
+        (drafts / PRIVATE_FILE).write_text(self.to_private_html(), "utf-8")
+        folder.add(PRIVATE_FILE)
 
     @classmethod
     def load(cls, folder: str | Path) -> "Results":

@@ -7,6 +7,7 @@ import numpy as np
 
 from mia.arrays import Floats, Ints, Mask
 from mia.stats import calibration
+from mia.stats.exposure import bits_of
 from mia.stats.intervals import Ranking
 
 
@@ -34,6 +35,13 @@ class Roles:
     def ranking(self, p_values: Floats) -> Ranking:
         """Against the calibration records p-values rank as the scores do, also across folds."""
         return Ranking.of(-p_values[self.member], -p_values[self.calibrates])
+
+    def exposure(self, scores: Floats) -> Floats:
+        """In bits, against each record's own fold."""
+        bits = np.zeros(len(scores))
+        for own in (self.folds == fold for fold in range(self.n_folds)):
+            bits[own] = bits_of(scores[own], scores[own & self.calibrates])
+        return bits
 
     def p_values(self, scores: Floats) -> Floats:
         """A record that calibrates is ranked against the others that do."""

@@ -1,10 +1,15 @@
 """The HTML report, in a real browser where there is one."""
 
+import base64
+import io
+import json
 import shutil
 
 import numpy as np
 import pytest
-from helpers import ROOT, blobs
+from helpers import ROOT, blobs, halves
+from image_files import patterns
+from PIL import Image
 from playwright.sync_api import sync_playwright
 from sklearn.ensemble import RandomForestClassifier
 
@@ -52,7 +57,40 @@ def test_users_text_is_escaped_and_no_feature_is_shown(results):
     html = results.to_html()
     assert not any(tag in html for tag in ("<script", "<img src=x", "<b>", "<i>"))
     assert "&lt;script&gt;" in html
-    assert "1000." not in html
+    assert not any(private in html for private in ("1000.", "person 1", "exposed.html</a>"))
+    private = results.to_private_html()
+    assert "1000." in private
+    assert "&lt;b&gt;person " in private
+    assert not any(tag in private for tag in ("<script", "<img src=x", "<b>", "<i>"))
+
+
+def test_the_first_screen_answers_in_plain_words_and_the_subject_is_named(results):
+    html, subject = results.to_html(), results.summary["subject"]
+    first = html[html.index('id="answers"') : html.index("</section>")]
+    assert "May it ship? No<" in first
+    assert f"recognises about {results.summary['headline']['tpr'] * 1000:.0f} " in first
+    assert not any(term in first for term in ("TPR", "FPR", "epsilon", "AUC"))
+    assert all(
+        part in html for part in (subject["hash"], subject["date"], "RandomForestClassifier")
+    )
+    assert subject["not_run"]["learned"] == "It was not chosen."
+    assert subject["members"] != subject["nonmembers"]
+
+
+def test_only_the_page_with_records_is_private(results, tmp_path):
+    results.save(tmp_path)
+    assert (tmp_path / "exposed.html").stat().st_mode & 0o077 == 0
+    assert Results.load(tmp_path).to_private_html() == results.to_private_html()
+
+
+def test_images_are_shown_as_thumbnails():
+    pixels, labels = patterns(60)
+    results = mia.audit(
+        lambda batch: batch.mean((1, 2)), **halves(pixels, labels), attacks="marginal"
+    )
+    row = results.most_exposed().iloc[0]
+    shown = Image.open(io.BytesIO(base64.b64decode(json.loads(row["shown"])["image"])))
+    assert np.array_equal(shown, pixels[row["record"]])
 
 
 @pytest.mark.parametrize("width", [1280, 360])
@@ -66,7 +104,7 @@ def test_in_a_browser(results, page, tmp_path, width):
     page.goto(address := (tmp_path / "report.html").as_uri())
     assert ([url for url in requests if not url.startswith("data:")], errors) == ([address], [])
     assert page.title() == "Membership audit: Leakage found"
-    box = page.locator("#verdict").bounding_box()
+    box = page.locator("#answers").bounding_box()
     assert box["y"] + box["height"] < 720
     assert page.evaluate(
         "[document.documentElement, ...document.querySelectorAll('.scroll')].every(e => "
@@ -80,8 +118,12 @@ def test_in_a_browser(results, page, tmp_path, width):
     assert page.locator("#attacks .best").inner_text().startswith(headline["attack"])
     assert page.locator("#exposure tbody th").count() == 5
     top = results.scores.query("role == 'member' and attack == @headline['attack']").nlargest(
-        20, "score"
+        20, "exposure"
     )
+    page.emulate_media(media="print")
+    assert page.locator("#subject").is_visible()
+    page.goto((tmp_path / "exposed.html").as_uri())
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert page.locator("#exposed tbody th").all_inner_texts() == top["id"].tolist()
 
 
@@ -96,4 +138,5 @@ def test_results_of_earlier_releases_get_a_report():
     files = list((ROOT / "tests" / "fixtures").rglob("results.json"))
     assert len(files) >= 2
     for file in files:
-        assert 'id="verdict"' in Results.load(file.parent).to_html()
+        assert 'id="verdict"' in (results := Results.load(file.parent)).to_html()
+        assert 'id="exposed"' in results.to_private_html()

@@ -15,9 +15,7 @@ class Cloning:
         self._model = model
 
     def __call__(self, inputs: Any, labels: Any, seed: int) -> Any:
-        fresh = copy.deepcopy(self._recipe)
-        names = (name for name in fresh.get_params() if name.endswith(_SEEDS))
-        fresh.set_params(**dict.fromkeys(names, seed))
+        fresh = seeded_copy(self._recipe, seed)
         fresh.fit(inputs, labels)
         return fresh
 
@@ -41,6 +39,13 @@ class Cloning:
             and all(value in (None, 1) for name, value in given.items() if name.endswith("n_jobs"))
             and get_config()["transform_output"] == "default"  # a helper would not have it
         )
+
+
+def seeded_copy(recipe: Any, seed: int) -> Any:
+    fresh = copy.deepcopy(recipe)
+    names = (name for name in fresh.get_params() if name.endswith(_SEEDS))
+    fresh.set_params(**dict.fromkeys(names, seed))
+    return fresh
 
 
 def unfitted(model: Any) -> Any:

@@ -1,7 +1,7 @@
 """A language model through the pipeline. At full strength it needs its base, and no shadows."""
 
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -89,7 +89,7 @@ class LanguageAudit(Audit):
             threat = ThreatModel(shadow=lambda _: retune or no_shadows(), shadows_match=True)
             handle = MemoryModel(target, target, 0, beside_base=True)
             results = pipeline.run(attacks, handle, threat, None, noticed, self.export_shadows)
-            self._conclude(results, subject, attacks, is_complete, pipeline)
+            self._conclude(results, subject, attacks, is_complete, pipeline, means)
             if knows_members:
                 mark(results, subject, target, ids, lab.remember)
         results.summary["config"]["wording"] = model and describe(model.wording)
@@ -134,6 +134,10 @@ class LanguageAudit(Audit):
             return usual, True
         attacks = self._chosen(subject, self.n_shadows)
         return attacks, all(attack in attacks for attack in usual if attack != Loss())
+
+    def _model_of(self, subject: Subject) -> Any:
+        assert isinstance(subject, LanguageSubject)
+        return subject.model
 
     def _weaknesses(self, found: list[Finding]) -> list[Finding]:
         return [finding for finding in found if "shadow" not in finding["kind"]]

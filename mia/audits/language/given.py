@@ -37,13 +37,13 @@ def language_subject(
     naming: Naming,
     train: Callable[..., Any] | None = None,
 ) -> LanguageSubject:
-    tables = {name: _table_of(given, name) for name, given in sides.items()}
+    tables = {name: table_of(given, name) for name, given in sides.items()}
     whole, sizes = pd.concat(tables.values(), ignore_index=True), [*map(len, tables.values())]
     ids, groups, person = naming.of(Inputs(whole), sizes)
 
     def retrain(rows: Ints) -> Any:
         assert train
-        return train(_as_given(whole.iloc[rows].reset_index(drop=True), next(iter(sides.values()))))
+        return train(as_given(whole.iloc[rows].reset_index(drop=True), next(iter(sides.values()))))
 
     return Reader(model=model, companions=on_text.companions, wording=on_text.wording).subject(
         tables,
@@ -55,7 +55,7 @@ def language_subject(
     )
 
 
-def _as_given(table: pd.DataFrame, given: Any) -> Any:
+def as_given(table: pd.DataFrame, given: Any) -> Any:
     """As the members were, or else as a list."""
     if comes_from(given, "datasets"):
         import datasets
@@ -74,7 +74,7 @@ def _is_two_columns(given: Any) -> bool:
     return isinstance(given, tuple) and len(given) == 2 and not isinstance(given[0], str | Mapping)
 
 
-def _table_of(given: Any, name: str) -> pd.DataFrame:
+def table_of(given: Any, name: str) -> pd.DataFrame:
     """Records that have no named fields go in the column "text"."""
     if isinstance(given, str | Path):
         return TextColumns().table(TableFile(path=Path(given)))

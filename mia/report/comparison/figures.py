@@ -1,4 +1,4 @@
-"""One panel per dataset: ROC overlays, power against compute, accuracy against budget."""
+"""One panel per dataset: ROC overlays, power against compute, and what defenses cost."""
 
 import math
 from collections import defaultdict
@@ -13,7 +13,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from mia.report.comparison import labels
 from mia.report.comparison.cells import Cell
 from mia.report.comparison.comparison import Comparison
-from mia.report.plots import as_text, log_roc_axes
+from mia.report.plots import as_text, log_roc_axes, tradeoff_axes
 from mia.report.results import Results
 from mia.runtime import progress
 from mia.stats.averages import Estimate
@@ -21,6 +21,7 @@ from mia.stats.averages import Estimate
 _PANELS_ACROSS, _POINTS = 3, 200
 _BUDGETS = ("defense.budget", "defense.epsilon", "defense.k", "defense.decimals")
 _STYLES = ("-", "--", "-.", ":")
+_MARKERS = "os^D"
 
 
 class _Panels:
@@ -39,9 +40,11 @@ class _Panels:
             axes.grid(alpha=0.3)
             yield column, axes
 
-    def look(self, name: str) -> dict[str, str]:
+    def look(self, name: str, as_points: bool = False) -> dict[str, str]:
         style, colour = divmod(len(self._looks), 10)
         new = {"color": f"C{colour}", "linestyle": _STYLES[style % len(_STYLES)]}
+        if as_points:
+            new |= {"linestyle": "", "marker": _MARKERS[style % len(_MARKERS)]}
         return self._looks.setdefault(name, new)
 
     def finished(self) -> Figure:
@@ -111,6 +114,29 @@ def accuracy_against_budget(comparison: Comparison) -> Figure | None:
         if key in ("defense.k", "defense.decimals"):
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.set(xlabel=key, ylabel="Attack's accuracy")
+    return panels.finished()
+
+
+def utility_against_leakage(comparison: Comparison, threshold: str) -> Figure | None:
+    """Each target or defense under its strongest attack. None unless they vary."""
+    by_column: dict[str, dict[str, tuple[float, float]]] = defaultdict(dict)
+    for cell in comparison.cells:
+        tpr = cell.at(comparison.levels(cell.column)[0], threshold, "tpr")
+        utility = cell.overall("test_accuracy") or cell.overall("test_score")
+        name = ", ".join(cell.context[g] for g in ("target", "defense") if g in cell.context)
+        if tpr and utility and name:
+            point = max(tpr.mean, 1 / cell.runs[0].records.member), utility.mean
+            by_column[cell.column][name] = max(by_column[cell.column].get(name, point), point)
+    if not (columns := [column for column, points in by_column.items() if len(points) > 1]):
+        return None
+    panels = _Panels(columns)
+    for column, axes in panels:
+        for name, point in by_column[column].items():
+            axes.plot(*point, **panels.look(name, as_points=True))
+        is_accuracy = comparison.under(column)[0].overall("test_accuracy")
+        tradeoff_axes(
+            axes, comparison.levels(column)[0], "Test accuracy" if is_accuracy else "Test score"
+        )
     return panels.finished()
 
 

@@ -13,6 +13,7 @@ _CAPTIONS = {
     "roc": "ROC curves, averaged over seeds at each FPR.",
     "power": "Power against compute. Lines join an attack's runs with more and more shadows.",
     "budget": "The attack's accuracy against the defense's budget.",
+    "tradeoff": "Utility against leakage, under each model's strongest attack.",
 }
 
 
@@ -21,6 +22,7 @@ def save(comparison: Comparison, folder: Path, threshold: str = "calibrated") ->
         "roc": figures.roc_overlays(comparison),
         "power": figures.power_against_compute(comparison, threshold),
         "budget": figures.accuracy_against_budget(comparison),
+        "tradeoff": figures.utility_against_leakage(comparison, threshold),
     }
     grids = [tables.Grid.of(comparison, figure, threshold) for figure in tables.TITLES]
     grids = [grid for grid in grids if not grid.is_empty or grid.figure in AT_LEVEL]

@@ -1,0 +1,1 @@
+"""Find the most useful model that passes the release gate."""
