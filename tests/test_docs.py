@@ -25,6 +25,7 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
         "datasets.md",
         "defenses.md",
         "gate.md",
+        "harden.md",
         "python.md",
         "shadows.md",
         "sweeps.md",

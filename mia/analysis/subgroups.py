@@ -17,6 +17,7 @@ from mia.stats.roles import Roles
 
 ALPHA = 0.05
 _FEWEST = 30  # members, and non-members, of a kind and of the rest, in each half
+_LARGEST = 0.55  # a kind's share of the members
 _MOST_TESTED, _BEAM, _MOST_SHARED = 3, 8, 0.5
 _MOST_SUGGESTING, _MOST_COLUMNS, _MOST_CATEGORIES = 10_000, 100, 12
 _QUANTILES = (0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95)
@@ -101,7 +102,7 @@ def _most_telling(
     def merits(within: Floats) -> Floats:
         sizes = table @ within
         merit = table @ (within * excess) / np.sqrt((sizes * (1 - sizes / len(rows))).clip(min=1))
-        return np.where((sizes >= _FEWEST) & (sizes <= len(rows) - _FEWEST), merit, -np.inf)
+        return np.where((sizes >= _FEWEST) & (sizes <= len(rows) * _LARGEST), merit, -np.inf)
 
     single = merits(np.ones(len(rows), np.float32))
     ranked = [(single[at], [at]) for at in np.argsort(-single)[: 4 * _BEAM]]

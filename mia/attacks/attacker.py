@@ -51,6 +51,10 @@ class Attacker:
         key = file_key(name, weights, records)
         return self.remember(key, lambda: read(weights, records))[np.argsort(order)]
 
+    def signals(self) -> Floats:
+        """Of the candidates, then of the public records."""
+        return np.concatenate([self.signal(self.candidates), self.signal(self.public)])
+
     def signal(
         self, records: Records, name: SignalName = "hinge", views: Sequence[View] = VIEWS[:1]
     ) -> Floats:

@@ -91,6 +91,8 @@ class Combined(NeighbourAttack):
     def _by_file(self, attacker: Attacker, asked: TargetEvidence) -> Floats:
         """Of the surrogate's columns only two join: with more, the contrast fits noise."""
         guesses, context = [asked.plain], [asked.plain, Evidence(asked.values).signal]
+        if attacker.public.modality.has_pixels:  # that was averaged with the mirror's
+            context.append(attacker.signals())
         if self.stored:
             guesses.append(traces_of(attacker))
             context.append(guesses[-1])

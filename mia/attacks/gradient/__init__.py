@@ -45,7 +45,7 @@ class Gradient(NamedAttack):
             guess = summed(attacker, evidence.scores, self.contrast)
             if not self.contrast:
                 return guess[:n]
-            signal = np.concatenate([*map(attacker.signal, (attacker.candidates, records))])
+            signal = attacker.signals()
             with one_blas_thread():
                 return contrast(attacker, np.column_stack([guess, evidence.values, signal]))
         own = columns_of(attacker)

@@ -1,6 +1,7 @@
 """Models from private to badly leaking, on real tables."""
 
 import gzip
+from functools import partial
 from pathlib import Path
 
 import catboost
@@ -10,7 +11,13 @@ import pandas as pd
 import torch
 import xgboost
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import (
+    AdaBoostClassifier,
+    ExtraTreesClassifier,
+    GradientBoostingClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
@@ -69,9 +76,9 @@ def calibrated(features, labels):
     return CalibratedClassifierCV(FrozenEstimator(fitted)).fit(*SPARE)
 
 
-def boosted(features, labels):
+def boosted(features, labels, rounds=60, depth=4):
     options = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
-    return catboost.CatBoostClassifier(60, learning_rate=0.1, depth=4, **options).fit(
+    return catboost.CatBoostClassifier(rounds, learning_rate=0.1, depth=depth, **options).fit(
         features, labels
     )
 
@@ -96,6 +103,14 @@ def network(epochs: int):
     return fit
 
 
+SUBSAMPLED = plain(GradientBoostingClassifier, max_depth=5, subsample=0.6)
+TANH_MLP = plain(
+    MLPClassifier,
+    hidden_layer_sizes=(64, 64),
+    activation="tanh",
+    max_iter=60,
+    learning_rate_init=0.005,
+)
 SPARE = []  # records that are neither members nor non-members, for stopping and calibration
 
 MODELS = {
@@ -120,4 +135,10 @@ MODELS = {
     "small MLP": ("Coverage", plain(MLPClassifier, hidden_layer_sizes=16, max_iter=15)),
     "torch, 10 steps": ("Adult", network(10)),
     "torch, 100 steps": ("Eyes", network(100)),
+    # The stand-ins' ladders were written with the models above in view, and not these.
+    "extra trees": ("Coverage", plain(ExtraTreesClassifier, n_estimators=40, min_samples_leaf=3)),
+    "deep CatBoost": ("Adult", partial(boosted, rounds=200, depth=7)),
+    "subsampled boosting": ("Income", SUBSAMPLED),
+    "tanh MLP": ("Income", TANH_MLP),
+    "AdaBoost": ("Eyes", plain(AdaBoostClassifier, estimator=DecisionTreeClassifier(max_depth=4))),
 }  # fmt: skip

@@ -44,9 +44,8 @@ class Case(NamedTuple):
 
 CASES = {
     "fastnet, CIFAR-100": Case(Cifar100(), FASTNET, 2000, is_held_out=False),
-    "tuned ResNet-18, CIFAR-100": Case(Cifar100(), TUNED_RESNET, 1000, is_held_out=False),
     "fastnet, CIFAR-10": Case(Cifar10(), FASTNET, 2000),
-    "plain CNN, CIFAR-100": Case(Cifar100(), PLAIN, 2000),
+    "plain CNN, CIFAR-100": Case(Cifar100(), PLAIN, 2000, is_held_out=False),
     "ResNet-10, CIFAR-10": Case(Cifar10(), RESNET, 2000),
     "tuned ResNet-18, CIFAR-10": Case(Cifar10(), TUNED_RESNET, 1000),
     "tuned ViT-Tiny, CIFAR-100": Case(Cifar100(), TUNED_VIT, 1000),

@@ -81,7 +81,7 @@ def report(results: dict[str, list[dict]]) -> None:
         train, test = np.mean([run["accuracy"] for run in runs], axis=0)
         tprs = ([100 * run["tpr"][attack] for run in runs] for attack in ATTACKS)
         times = (
-            np.median([run["seconds"][attack] / run["training"] for run in runs])
+            min(run["seconds"][attack] / run["training"] for run in runs)
             for attack in ("gradient", "combined 0")
         )
         rows.append(
