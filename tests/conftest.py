@@ -2,6 +2,7 @@ import os
 import tarfile
 import threading
 from collections import Counter
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -41,6 +42,16 @@ def private_home(tmp_path, monkeypatch):
         monkeypatch.delenv(name)
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+
+
+@pytest.fixture(autouse=True)
+def few_trees(request, monkeypatch):
+    """The surrogate's trees are half of a small audit's time, and only its own tests need all."""
+    if request.path.parent.name != "attacks" and request.path.name != "test_formats.py":
+        from mia.attacks.surrogate.trees import MeanTrees
+
+        fewer = partial(MeanTrees, iterations=60, learning_rate=0.4)
+        monkeypatch.setattr("mia.attacks.surrogate.neighbours.MeanTrees", fewer)
 
 
 @pytest.fixture

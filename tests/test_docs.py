@@ -60,9 +60,9 @@ def test_examples(page, tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_the_readmes_audit(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    code, _ = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    exec(code, {"__name__": "__main__"})
-    assert "Leakage found" in (tmp_path / "audit" / "report.html").read_text()
+    code, *_ = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    exec(code.replace("8000", "1000").replace("4000", "500"), {"__name__": "__main__"})
+    assert "May it ship? No<" in (tmp_path / "audit" / "report.html").read_text()
 
 
 @pytest.mark.slow

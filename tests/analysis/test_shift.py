@@ -75,7 +75,7 @@ def test_every_copy_of_the_outputs_is_left_out(tmp_path):
     assert list(subject.records.features) == [*TABLE, *own]
     handed_through = halves(TABLE.join(saved), Y)
     results = mia.audit(lambda batch: batch[list(saved)], **handed_through, **QUICK)
-    assert (outcome(results), kinds(results)) == ("leaks", {"coarse"})
+    assert (outcome(results), kinds(results)) == ("leaks", {"coarse", "no_weights"})
 
 
 def test_copies_that_a_pipeline_ignores_are_no_features():
@@ -88,7 +88,10 @@ def test_copies_that_a_pipeline_ignores_are_no_features():
 
 
 def test_logits_that_are_handed_through_are_no_features():
-    assert kinds(mia.audit(np.asarray, **halves(X[:, :3], Y), **QUICK)) == {"no_features"}
+    assert kinds(mia.audit(np.asarray, **halves(X[:, :3], Y), **QUICK)) == {
+        "no_features",
+        "no_weights",
+    }
 
 
 @pytest.mark.parametrize(

@@ -93,7 +93,7 @@ def test_sorted_or_repeated_rows_do_not_look_clustered():
     order = np.concatenate([half[np.argsort(answers[half, -1])] for half in pair(records.ids)])
     assert kinds(
         mia.audit(np.asarray, **halves(answers[order], records.labels[order]), **QUICK)
-    ) == {"no_features"}
+    ) == {"no_features", "no_weights"}
     coarse = halves(records.features[:, :3].round(), records.labels)
     model = LogisticRegression().fit(*coarse["members"])
     assert kinds(mia.audit(model, **coarse, **QUICK)) == {"repeated_rows"}

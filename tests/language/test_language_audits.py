@@ -70,7 +70,12 @@ def test_an_audit_reports_both_attackers_and_leaves_the_model_as_it_was(model, t
     assert all(map(torch.equal, before.values(), model.state_dict().values()))
     assert torch.equal(state, torch.get_rng_state())
     results.save(tmp_path)
-    assert Results.load(tmp_path).to_html().count("<mark>") == results.to_html().count("<mark>") > 0
+    assert (
+        Results.load(tmp_path).to_private_html().count("<mark>")
+        == results.to_private_html().count("<mark>")
+        > 0
+    )
+    assert "<mark>" not in results.to_html()
     assert not any(text in (tmp_path / "results.json").read_text() for text in TEXTS)
 
 
@@ -225,7 +230,7 @@ def test_odd_texts_are_audited_and_shown_as_text(tmp_path):
     assert message(results, "empty_texts").startswith("4 records")
     assert results.summary["records"]["member"] == 15
     assert results.scores["record"].min() == 3
-    page = results.to_html()
+    page = results.to_private_html()
     assert "<script" not in page
     assert "<mark>" in page
     shown = re.sub("</?mark>", "", page)
@@ -316,6 +321,20 @@ def test_shadows_come_from_a_train_function(model):
     tpr = found(audit(model, train=train, n_shadows=4, attacks=attacks))
     assert sizes == [250] * 4
     assert min(tpr[name] for name in attacks[1:]) > 3 * tpr["loss"]
+
+
+@pytest.mark.slow
+def test_a_language_model_is_hardened_through_its_train_function(model):
+    def train(texts, rate):
+        assert texts == MEMBERS
+        return tuned(pretrained(), texts, epochs=1, rate=rate)
+
+    options = {"base": pretrained(), "tokenizer": tokenizer(), "fpr": 0.1, "max_tpr": 0.5}
+    space = {"space": {"rate": [3e-2, 1e-5]}, "n_trials": 2, "release": "api"}
+    hardened = mia.harden(model, MEMBERS, OTHERS, train=train, **options, **space)
+    assert hardened.passed
+    assert hardened.results.summary["records"]["nonmember"] == 162
+    assert (hardened.trials["utility"] < 0).all()
 
 
 def answers_of(model, texts):

@@ -70,7 +70,7 @@ def test_seeds_are_averaged_into_every_format(sweep, tmp_path):
         assert cell in (tmp_path / f"comparison.{suffix}").read_text()
     for suffix in ("png", "pdf"):
         pictures = {file.stem for file in tmp_path.glob(f"*.{suffix}")}
-        assert pictures == {f"comparison_{name}" for name in ("roc", "power", "budget")}
+        assert pictures == {f"comparison_{name}" for name in ("roc", "power", "budget", "tradeoff")}
     assert b"/Type3" not in (tmp_path / "comparison_roc.pdf").read_bytes()
     assert row["auc_sd"] == pytest.approx(np.std(aucs, ddof=1))
 

@@ -91,7 +91,8 @@ def test_a_format_1_cache_is_used_as_it_is(name, tmp_path):
     results = rerun(cache, name)
     assert results.summary["models_trained"] == 0
     assert set(cache.rglob("*")) - {cache / "v1" / "door.lock"} == before
-    pd.testing.assert_frame_equal(results.scores, Results.load(FORMAT_1 / name).scores)
+    scores = results.scores.drop(columns=["exposure", "shown"])
+    pd.testing.assert_frame_equal(scores, Results.load(FORMAT_1 / name).scores)
 
 
 @pytest.mark.parametrize("kind", ["models", "regressors"])

@@ -29,7 +29,7 @@ from mia.runtime.scratch import scratch_folder
 
 FIXTURES = ROOT / "tests" / "fixtures"
 OLD, OUT = FIXTURES / "format_1_audit", Path("out")
-WRITTEN = {"results.json", "scores.parquet", "curves.json", "report.html"}
+WRITTEN = {"results.json", "scores.parquet", "curves.json", "report.html", "exposed.html"}
 COLUMNS = ["--label", "y", "--probabilities", "p", "--attack", "marginal", "--out", OUT]
 
 
