@@ -25,7 +25,9 @@ _PER_FURTHER_CLASS = 0.7  # of that, as far as trees are fitted for each
 _MIN_SAMPLE = 5000  # records of the usual width
 _ROWS_FOR_WIDTH = 2000
 _SECONDS_PER_SHADOW = 0.00002  # of `learned`, for each record
-_SECONDS_PER_PAIR, _MOST_PAIRED = 0.0000004, 8192  # of gradients
+# Of `gradient`, for each record: for a step of a product within a full group, for the group's
+# solution, and for a step of the solution across groups.
+_GROUP, _SECONDS_PER_STEP, _SECONDS_TO_SOLVE, _SECONDS_ACROSS = 4096, 4e-8, 0.0003, 6e-8
 _MOST_WITHOUT_SHADOWS = 0.8  # of the time
 
 
@@ -50,7 +52,7 @@ class Budget:
             (len(modality.views[1:2]) + len(modality.distortions)) * subject.seconds / len(records)
         )
         if costs:
-            each += costs.tracing + _SECONDS_PER_PAIR * min(len(records), _MOST_PAIRED)
+            each += _gradient_seconds(costs, len(records))
         for_all, left = each * len(records), self._end - time.perf_counter()
         # All records with few shadows find more than a sample with many.
         seconds = left if for_all < _MOST_WITHOUT_SHADOWS * left else left / 2
@@ -63,6 +65,11 @@ class Budget:
     def too_short(self, what: str, seconds: float) -> str:
         wanted = math.ceil(max(3 * seconds, self.seconds + 1.5 * (seconds - self.for_shadows)))
         return f"{what} would not fit the time budget. Raise that to {wanted:,} s or more"
+
+
+def _gradient_seconds(costs: Costs, count: int) -> float:
+    within = (_SECONDS_PER_STEP * costs.pairing + _SECONDS_TO_SOLVE) * min(count / _GROUP, 1)
+    return costs.tracing + within + _SECONDS_ACROSS * costs.pairing * (count > _GROUP)
 
 
 def _surrogate_seconds(records: Records) -> float:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
     from mia.training.open_network import OpenNetwork
 
+SKETCH = 1 << 17  # numbers that stand for a record's gradient
 UNKNOWN_START = (
     "the weights that it started from are unknown. Give a base of the same architecture as "
     "base= or --base, or a LoRA adapter that started from zero"
@@ -61,11 +62,17 @@ class Traceable(Protocol):
     def traces(self, records: Records, layers: Sequence[str]) -> Iterator[Trace]: ...
 
 
-class Costs(NamedTuple):
-    """Seconds for each record."""
+def pairing_of(matrix: "Tensor", positions: int) -> int:
+    """Steps for the exact product of two gradients: as they are, or position by position."""
+    return min(matrix.numel(), positions**2 * sum(matrix.shape))
 
-    tracing: float
-    retraining: float | None  # None where no last stage is found
+
+class Costs(NamedTuple):
+    """For each record."""
+
+    tracing: float  # seconds
+    retraining: float | None = None  # seconds, unless no last stage is found
+    pairing: int = SKETCH  # steps for the product of its gradient with another's
 
 
 type Opened = Traceable | OpenNetwork  # the first for a model of transformers on text

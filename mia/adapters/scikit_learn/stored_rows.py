@@ -1,19 +1,19 @@
 """Estimators, at any depth, that keep training rows, or their words, categories or counts."""
 
 import copy
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial, update_wrapper
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from mia.adapters.base import adapter_of
 from mia.adapters.leaves import MAX_CELLS, Leaves, shares_of
 from mia.adapters.scikit_learn.parts import fitted_parts
-from mia.arrays import Floats
+from mia.arrays import Floats, Ints, Mask
 from mia.tasks.base import Task
 
 # Of neighbours, support vector machines, Gaussian processes, kernel methods and label spreading.
@@ -72,19 +72,20 @@ def _rows_of(part: Any) -> Any:
 def traces_in(model: Any, task: Task, batches: Iterable[Any]) -> Floats:
     """The records are read in the form in which they reach each part, after any encoding."""
     read: dict[_Reader, list[Any]] = defaultdict(list)
-    count = 0
+    count = n_batches = 0
     for size, reached in _reaching(model, task, batches):
-        count += size
+        count, n_batches = count + size, n_batches + 1
         for reader, given in reached.items():
-            read[reader].append(reader.read(given))
+            if _count(given) == size:  # an imputer asks its parts about some rows only
+                read[reader].append(reader.read(given))
         trees = [own for reader, own in read.items() if reader.kind == "leaves"]
         for own in trees:  # the fewer the records, the more trees fit in memory
             own[:] = [part.first(max(MAX_CELLS // (count * len(trees)), 1)) for part in own]
     by_kind = defaultdict(list)
     for reader, parts in read.items():
-        if sum(len(part.reached if reader.kind == "leaves" else part) for part in parts) == count:
+        if len(parts) == n_batches:  # or the model does not use that part for all records
             by_kind[reader.kind].append(parts)
-    columns = [_by_words([*chain(*parts)]) for parts in by_kind["words"] + by_kind["categories"]]
+    columns = [_by_words(parts) for parts in by_kind["words"] + by_kind["categories"]]
     if gaps := [np.concatenate(parts) for parts in by_kind["rows"]]:
         columns.insert(0, -np.log(np.min(gaps, axis=0).clip(1e-6, 1)))
     if by_kind["leaves"]:
@@ -101,7 +102,7 @@ def _reaching(
     import joblib
 
     if reader := adapter_of(model).leaf_reader() and _reader_of(model):
-        yield from ((np.shape(batch)[0], {reader: batch}) for batch in batches)
+        yield from ((_count(batch), {reader: batch}) for batch in batches)
         return
     model, reached = copy.deepcopy(model), dict[_Reader, Any]()
 
@@ -121,27 +122,49 @@ def _reaching(
         yield size, dict(reached)
 
 
-def _words_of(texts: Iterable[str], vectoriser: Any) -> list[dict[Any, bool]]:
-    """For each text, whether each of its words is in the vocabulary."""
-    split, known = vectoriser.build_analyzer(), vectoriser.vocabulary_
-    return [{word: word in known for word in split(text)} for text in texts]
+def _count(batch: Any) -> int:
+    return batch.shape[0] if sparse.issparse(batch) else len(batch)
 
 
-def _categories_of(table: Any, encoder: Any) -> list[dict[Any, bool]]:
-    known = [set(each.tolist()) for each in encoder.categories_]
-    return [
-        {(at, cell): cell in known[at] for at, cell in enumerate(row) if cell == cell}
-        for row in np.asarray(table, object).tolist()
-    ]
+class _Uses(NamedTuple):
+    """Of words or categories, one entry a use."""
+
+    rows: Ints  # in the batch
+    words: Ints  # their hashes
+    are_known: Mask
+    size: int  # of the batch
 
 
-def _by_words(records: list[dict[Any, bool]]) -> Floats:
+def _words_of(texts: Iterable[str], vectoriser: Any) -> _Uses:
+    each = list(map(set, map(vectoriser.build_analyzer(), texts)))
+    words = pd.Index([word for own in each for word in own], dtype=object)
+    rows = np.repeat(np.arange(len(each)), list(map(len, each)))
+    known = np.array([word in vectoriser.vocabulary_ for word in words], bool)
+    return _Uses(rows, _hashes(words), known, len(each))
+
+
+def _categories_of(given: Any, encoder: Any) -> _Uses:
+    table = np.asarray(given, object)
+    columns = [pd.Index(column, dtype=object) for column in table.T]
+    words = np.concatenate([_hashes(column) + at for at, column in enumerate(columns)])
+    known = [own.isin(kept) for own, kept in zip(columns, encoder.categories_, strict=True)]
+    return _Uses(
+        np.tile(np.arange(len(table)), len(columns)), words, np.concatenate(known), len(table)
+    )
+
+
+def _hashes(words: pd.Index) -> Ints:
+    return pd.util.hash_array(words.to_numpy()).view(np.int64)
+
+
+def _by_words(batches: list[_Uses]) -> Floats:
     """A word that few of these records have, and that the model knows, points to them."""
-    uses = Counter(word for record in records for word in record.items())
-    kept = Counter(count for (_, is_kept), count in uses.items() if is_kept)
-    usual = {count: kept[count] / alike for count, alike in Counter(uses.values()).items()}
-    worth = {word: (word[1] - usual[count]) / count for word, count in uses.items()}
-    return np.array([sum(worth[word] for word in record.items()) for record in records], float)
+    starts = np.cumsum([0, *(each.size for each in batches)])
+    rows = np.concatenate([each.rows + start for each, start in zip(batches, starts, strict=False)])
+    word = pd.factorize(np.concatenate([each.words for each in batches]))[0]
+    counts, known = np.bincount(word)[word], np.concatenate([each.are_known for each in batches])
+    usual = np.bincount(counts, known)[counts] / np.bincount(counts)[counts]
+    return np.bincount(rows, (known - usual) / counts, starts[-1]).astype(np.float64)
 
 
 def _gaps(given: Any, stored: Any) -> Floats:

@@ -10,10 +10,9 @@ from torch import Tensor
 
 from mia.attacks.gradient.sketches import sketch_for
 from mia.attacks.gradient.whitening import root_of, slices_of, spread_of, whitener
-from mia.training.weights import Trace, Traceable
+from mia.training.weights import SKETCH, Trace, Traceable, pairing_of
 
 MAX_WEIGHTS, MAX_FACTOR_CELLS = 1 << 25, 1 << 27  # that are read, whatever the model's size
-SKETCH = 1 << 17  # numbers that stand for a record's gradient
 _MAX_RANK, _RANK_GAP, _LOW_RANK_SHARE = 128, 2.5, 0.8
 
 Optimizer = Literal["adam", "muon", "sgd"]
@@ -81,6 +80,10 @@ class Factors:
             moments.addmm_(part.flatten(0, 1).T, part.flatten(0, 1))
             self.positions = max(self.positions, part.shape[1])
 
+    @property
+    def pairing(self) -> int:
+        return pairing_of(self.block.change, self.positions)
+
     def summed(self, optimizer: Optimizer) -> Tensor:
         """The sum of gradients from which this optimizer would have made the change."""
         change = self.block.change
@@ -122,13 +125,8 @@ def whitened(factors: list[Factors], optimizers: Sequence[Optimizer]) -> list[Wh
     generator = torch.Generator().manual_seed(0)
     used = [each for each in factors if each.slopes.any() and each.inputs.any()]
     left, widths, blocks = SKETCH, sum(len(each.slopes) for each in used), {}
-    for each in sorted(used, key=lambda each: _whole_size(each) / len(each.slopes)):
+    for each in sorted(used, key=lambda each: each.pairing / len(each.slopes)):
         size = max(left * len(each.slopes) // widths, 1)
         blocks[each] = Whitened(each, optimizers, size, generator)
-        left, widths = left - min(size, _whole_size(each)), widths - len(each.slopes)
+        left, widths = left - min(size, each.pairing), widths - len(each.slopes)
     return [blocks[each] for each in used]
-
-
-def _whole_size(factors: Factors) -> int:
-    shape = factors.block.change.shape
-    return min(shape.numel(), factors.positions**2 * sum(shape))

@@ -14,11 +14,11 @@ from scipy.sparse.linalg import LinearOperator, cg
 from torch import Tensor
 
 from mia.arrays import Floats
-from mia.attacks.gradient.layers import SKETCH, Whitened
+from mia.attacks.gradient.layers import Whitened
 from mia.attacks.gradient.sketches import Flat
 from mia.attacks.gradient.spill import Spill
 from mia.runtime import progress
-from mia.training.weights import Trace
+from mia.training.weights import SKETCH, Trace
 
 _RIDGE, _ITERATIONS = 0.15, 40
 _CELLS_AT_ONCE = 1 << 22
