@@ -1,6 +1,7 @@
 """What stand-ins with the target's trunk and a new last stage say about each record."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -45,25 +46,20 @@ def retrained(weights: Weights, records: Records) -> Floats:
         with progress.task("Retraining the last stage", 4 * n_shards) as advance:
             for shard in np.array_split(np.arange(len(people)), n_shards):
                 rows: Ints = people.rows_of(shard)
-                own, signals = records.take(rows), []
-                training = Retraining.of(stage, own)
+                training = Retraining.of(stage, own := records.take(rows))
+                signals = [own.task.signal(training.target, own.labels)]
                 for seed, fit in enumerate((training.on_labels, training.distilled)):
-                    half = (
-                        derive_rng(seed, "halves").permutation(len(own.people))[own.people.of_row]
-                        % 2
-                    )
-                    pair = np.stack(
-                        [
-                            own.task.signal(
-                                fit(np.flatnonzero(half == side), 2 * seed + side), own.labels
-                            )
-                            for side in (0, 1)
-                        ]
-                    )
-                    signals += [half.choose(pair), (1 - half).choose(pair)]
+                    signals += _in_and_out(fit, own, seed)
                     advance(2)
-                columns[rows] = np.column_stack(
-                    [own.task.signal(training.target, own.labels), *signals]
-                )
+                columns[rows] = np.column_stack(signals)
                 training.restore()
         return columns
+
+
+def _in_and_out(fit: Callable[[Ints, int], Floats], records: Records, seed: int) -> list[Floats]:
+    """The signals under a pair of stand-ins, which share the people out between them."""
+    people = records.people
+    half = derive_rng(seed, "halves").permutation(len(people))[people.of_row] % 2
+    outputs = (fit(np.flatnonzero(half == side), 2 * seed + side) for side in (0, 1))
+    pair = [records.task.signal(each, records.labels) for each in outputs]
+    return [half.choose(pair), (1 - half).choose(pair)]

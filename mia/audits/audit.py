@@ -12,7 +12,7 @@ from mia.analysis.summary import Finding
 from mia.analysis.words import percent
 from mia.arrays import Ints
 from mia.attacks.base import Attack, needs_of, within
-from mia.attacks.combined import Combined
+from mia.attacks.learned import Learned
 from mia.attacks.marginal import Marginal
 from mia.attacks.needs import SHADOWS_NEED, Means
 from mia.audits import checks, choice, identity, outside_shadows, strength
@@ -128,11 +128,8 @@ class Audit:
         self, subject: Subject, knows_members: bool, outside: OutsideShadows | None = None
     ) -> Results:
         budget, is_default = Budget(self.time_budget, subject), knows_members and not self.attacks
-        noticed, rows, is_api = (
-            strength.lacking_in(subject),
-            subject.records.ids,
-            self.release == "api",
-        )
+        noticed, rows = strength.lacking_in(subject), subject.records.ids
+        is_api = self.release == "api"
         # Tried on records in random order, as an attack gets them.
         tried = ModelFile(subject, derive_rng(self.seed, "trial").permutation(rows), is_api)
         costs = tried.costs if isinstance(tried.costs, Costs) else None
@@ -211,12 +208,17 @@ class Audit:
             count = shadowing.count or max(self.n_shadows or 0, 2)
             attacks.append(choice.with_shadows(means, pipeline.plan, count))
         attacks = outside.fitted(attacks) if outside else attacks
-        if is_complete and not any(isinstance(attack, Combined) for attack in attacks):
-            counts = [needs_of(each).shadows for each in attacks if strength.is_strongest(each)]
-            last = choice.on_everything(means, mixed, max(counts, default=0), shadowing.retrains)
+        if is_complete:
+            count = max(
+                (needs_of(a).shadows for a in attacks if strength.is_strongest(a)), default=0
+            )
+            last = choice.on_everything(means, mixed, count, shadowing.retrains)
+            if last and count and not any(type(attack) is Learned for attack in attacks):
+                last.insert(0, choice.with_shadows(means, pipeline.plan, count))  # by queries alone
+            missing = [attack for attack in last if attack not in attacks]
             if self.attacks and self.max_tpr is None:
-                return attacks, not last
-            attacks += last
+                return attacks, not missing
+            attacks += missing
         return attacks, is_complete
 
     def _chosen(self, subject: Subject, n_shadows: int | None) -> list[Attack]:

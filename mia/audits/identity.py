@@ -24,9 +24,10 @@ def identify(
     own["name"] = name or (file and file.name) or None
     if file and file.is_file():
         identify_by_file(results, file, name)
-    elif hasattr(module, "state_dict"):
+        return
+    try:
         own["hash"], own["hashed"] = _of_weights(module.state_dict()), "weights"
-    else:
+    except Exception:  # it has none, or keeps them quantised or elsewhere
         own["hash"], own["hashed"] = digest(answers), "answers"
 
 
@@ -55,10 +56,4 @@ def _kind_of(model: Any) -> str:
 def _of_weights(state: Mapping[str, Any]) -> str:
     from mia.adapters.pytorch.tensors import as_array
 
-    dense = {name: each for name, each in state.items() if hasattr(each, "is_quantized")}
-    return digest(
-        *(
-            digest(n, as_array(w.dequantize() if w.is_quantized else w.to_dense()))
-            for n, w in dense.items()
-        )
-    )
+    return digest(*(digest(name, as_array(weight)) for name, weight in state.items()))

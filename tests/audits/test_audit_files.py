@@ -289,7 +289,7 @@ def test_the_installed_command_fails_the_gate_and_imports_no_torch():
     process = command("audit", "saved.csv", *PREDICTIONS, *options, cwd=".", program=program)
     assert (process.returncode, "Gate: exceeded" in process.stdout) == (1, True)
     assert not {"torch", "hydra", "catboost"} & set(process.stderr.split())
-    [report] = Path("outputs").rglob("report.html")
+    [report] = Path("outputs").rglob("exposed.html")
     assert report.stat().st_mode & 0o077 == 0
     assert "numpy" not in command("--help", cwd=".", program=program).stderr
 

@@ -17,6 +17,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import mia
 from mia.adapters.base import adapter_of
+from mia.attacks.combined import Combined
 
 X, Y = make_classification(600, 8, n_informative=4, n_classes=3, flip_y=0.2, random_state=0)
 QUIET = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
@@ -80,6 +81,21 @@ def test_such_trees_pass_only_as_an_api():
     assert (served.summary["gate"]["outcome"], names(served)[-1]) == ("passed", "learned")
     aucs = {row["name"]: row["auc"] for row in handed_out.summary["attacks"]}
     assert aucs.pop("combined") > max(aucs.values()) - 0.02
+
+
+@pytest.mark.slow
+def test_a_weakened_combined_attack_never_makes_the_gate_easier():
+    model = ensemble.ExtraTreesClassifier(9, max_depth=3, random_state=0).fit(X[:300], Y[:300] > 0)
+    weak = Combined(stored=False, n_shadows=2)
+    results = mia.audit(model, **halves(X, Y > 0), fpr=0.05, max_tpr=0.3, attacks=[weak])
+    assert names(results) == [
+        "marginal",
+        "surrogate",
+        "stored",
+        "combined",
+        "learned",
+        "combined#6",
+    ]
 
 
 def test_an_encoder_lists_rare_categories():

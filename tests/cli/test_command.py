@@ -43,7 +43,7 @@ def test_the_default_experiment_and_its_repeat(tmp_path):
     assert set(too_low.values()) == {0.001, None}
 
     scores = pd.read_parquet(folder / "scores.parquet")
-    assert list(scores) == ["record", "role", "attack", "score", "p_value"]
+    assert list(scores) == ["record", "role", "attack", "score", "p_value", "exposure", "shown"]
     assert scores["record"].is_unique
     assert (folder / "roc.png").read_bytes().startswith(b"\x89PNG")
     for figure in (

@@ -19,6 +19,7 @@ from mia.adapters.pytorch.modules import (
 from mia.data.records import Records
 from mia.errors import InputError, first_line
 from mia.runtime.devices import seeded
+from mia.runtime.sealing import Sealed
 from mia.training.open_network import OpenNetwork, batch_size_for
 from mia.training.opened.starts import starts_in
 
@@ -54,7 +55,7 @@ def opened(given: Any, feed: Feed, base: Any) -> Iterator[OpenNetwork]:
             "No weight of the base is like one of the model's. Give the model that this one was "
             'tuned from, or base="scratch" if it started from random weights.'
         )
-    with OpenNetwork(module, batches, forward, starts).in_use() as network:
+    with OpenNetwork(module, Sealed(batches), forward, starts).in_use() as network:
         yield network
 
 

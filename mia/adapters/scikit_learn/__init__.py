@@ -21,6 +21,7 @@ from mia.adapters.scikit_learn.training_size import trace_of_size
 from mia.arrays import Floats
 from mia.data.records import Records
 from mia.errors import InputError
+from mia.runtime.sealing import Sealed
 from mia.tasks.base import OutputKind, Task
 from mia.tasks.classification import Classification
 from mia.tasks.columns import OTHER_MODELS, is_indicator
@@ -171,7 +172,7 @@ class Estimator(Adapter):
             return inputs.toarray() if sparse.issparse(inputs) else np.asarray(inputs)
 
         layers = zip(last.coefs_, last.intercepts_, strict=True)
-        return dense_network(layers, last.activation, encode).in_use()
+        return dense_network(layers, last.activation, Sealed(encode)).in_use()
 
     def training_size(self) -> float | None:
         last = last_step(self.model)
