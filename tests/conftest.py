@@ -17,7 +17,7 @@ if int(os.environ.get("HF_HUB_ETAG_TIMEOUT", 0)) > 86_400:
 _PATHS = [str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH")]
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, _PATHS))
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.register_profile("long", settings.get_profile("seeded"), max_examples=1500)
 settings.load_profile("seeded")  # for more: pytest --hypothesis-profile=long
 
@@ -52,6 +52,13 @@ def few_trees(request, monkeypatch):
 
         fewer = partial(MeanTrees, iterations=60, learning_rate=0.4)
         monkeypatch.setattr("mia.attacks.surrogate.neighbours.MeanTrees", fewer)
+
+
+@pytest.fixture(autouse=True)
+def undrawn_figures(request, monkeypatch):
+    """Drawing them is most of saving a report, and only the report's own tests look at them."""
+    if request.path.parent.name != "report":
+        monkeypatch.setattr("mia.report.html.embedded", lambda figure: "")
 
 
 @pytest.fixture

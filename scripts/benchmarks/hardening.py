@@ -87,7 +87,7 @@ def table(data: Path, name: str, size: int):
     return frame.to_numpy(np.float32), values
 
 
-def measured(data: Path, name: str) -> dict:
+def measured(data: Path, name: str, with_random: bool) -> dict:
     size, kind = CASES[name]
     features, labels = table(data, name.partition(",")[0], 3 * size)
     members, others, fresh = ((features[at::3], labels[at::3]) for at in range(3))
@@ -105,7 +105,8 @@ def measured(data: Path, name: str) -> dict:
     subject = subject_of(model, {"m": members, "o": others}, None, "auto", train=own.get("train"))
     bench = bench_for(subject, Audit(fpr=(0.01,), max_tpr=LIMIT), None, **own)
     final = sum(row["seconds"] for row in summary["attacks"] if row["name"] != "combined")
-    random = Hardening(time_budget=2 * max(seconds - final, 1)).run(bench, None, RandomSearch)
+    equal = Hardening(time_budget=2 * max(seconds - final, 1))
+    random = with_random and equal.run(bench, None, RandomSearch)
 
     recipe = partial(bench.recipes.fit, hardened.settings)
     is_plain = kind and bench.recipes.method(hardened.settings) == "plain"
@@ -119,7 +120,7 @@ def measured(data: Path, name: str) -> dict:
     return {
         "before": before,
         "hardened": _outcome(summary),
-        "random": _outcome(random.results.summary),
+        "random": random and _outcome(random.results.summary),
         "again": [again.summary["headline"]["tpr"], again.summary["gate"]["outcome"]],
         "private": private,
         "seconds": [audit_seconds, seconds],
@@ -142,7 +143,9 @@ def report(results: dict[str, dict]) -> None:
             f"{own['hardened']['tpr']:.1%}, {own['hardened']['gate']}",
             change(own["hardened"]["utility"], own),
             f"{own['again'][0]:.1%}, {own['again'][1]}",
-            f"{change(own['random']['utility'], own)}, {own['random']['gate']}",
+            f"{change(own['random']['utility'], own)}, {own['random']['gate']}"
+            if own["random"]
+            else "",
             change(own["private"], own),
             f"{own['seconds'][1]:.0f} s, {own['seconds'][1] / own['seconds'][0]:.1f} audits",
         ]
@@ -156,13 +159,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the benchmarks' folder")
     parser.add_argument("--cases", default="", help="a pattern for their names")
+    parser.add_argument("--random", default="", help="the same, for the random search")
     parser.add_argument("--out", type=Path, default=Path("outputs/hardening"))
     arguments, results = parser.parse_args(), {}
     arguments.out.mkdir(parents=True, exist_ok=True)
     warnings.simplefilter("ignore")
     for name in (name for name in CASES if re.search(arguments.cases, name)):
         if not (file := arguments.out / f"{name}.json").exists():
-            file.write_text(json.dumps(measured(arguments.data, name)))
+            with_random = bool(re.search(arguments.random, name))
+            file.write_text(json.dumps(measured(arguments.data, name, with_random)))
         results[name] = json.loads(file.read_text())
     report(results)
 

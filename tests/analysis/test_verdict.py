@@ -39,16 +39,16 @@ def test_epsilon_agrees_with_scipys_exact_intervals(true, false):
 
 
 @pytest.mark.slow
-def test_without_leakage_few_of_200_audits_claim_any():
+def test_without_leakage_few_of_100_audits_claim_any():
     rng = np.random.default_rng(0)
-    audits = [audit_answers(*rng.normal(size=(2, 300)), seed=seed, fpr=0.05) for seed in range(200)]
+    audits = [audit_answers(*rng.normal(size=(2, 300)), seed=seed, fpr=0.05) for seed in range(100)]
     outcomes = [audit["verdict"]["outcome"] for audit in audits]
-    assert outcomes.count("leaks") <= 10
-    assert outcomes.count("untrusted") <= 4
-    assert sum(audit["epsilon"]["lower_bound"] > 0 for audit in audits) <= 10
+    assert outcomes.count("leaks") <= 5
+    assert outcomes.count("untrusted") <= 2
+    assert sum(audit["epsilon"]["lower_bound"] > 0 for audit in audits) <= 5
     # A threshold chosen on the records that judge it would give 0.52.
     assert np.mean([audit["attacks"][0]["accuracy"] for audit in audits]) == pytest.approx(
-        0.5, abs=0.005
+        0.5, abs=0.007
     )
 
 

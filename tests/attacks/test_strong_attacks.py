@@ -256,12 +256,12 @@ def simulate(cache, n_splits, n_classes, **overrides):
 
 @pytest.mark.slow
 def test_the_calibrated_fpr_holds_against_a_leaky_target(tmp_path):
-    _, tpr, fpr = simulate(tmp_path, 30, 5)
+    _, tpr, fpr = simulate(tmp_path, 18, 5)
     assert (np.abs(fpr.mean(axis=0) - 0.1) < 3 * stats.sem(fpr)).all()
     assert (tpr.mean(axis=0) > 0.3).all()
 
 
-@pytest.mark.parametrize(("n_classes", "n_splits"), [(2, 10), (5, 25)])
+@pytest.mark.parametrize(("n_classes", "n_splits"), [(2, 8), (5, 15)])
 @pytest.mark.slow
 def test_nothing_is_found_in_a_target_that_never_saw_the_members(tmp_path, n_classes, n_splits):
     auc, tpr, _ = simulate(

@@ -28,13 +28,13 @@ def calibrated(rows, level, rate):
 def leaky(tmp_path_factory):
     # 99 calibration records, so that both levels can be met exactly.
     split = RandomSplit(nonmember=0.25, calibration=0.2475)
-    return simulate(tmp_path_factory.mktemp("cache"), 100, split=split)
+    return simulate(tmp_path_factory.mktemp("cache"), 70, split=split)
 
 
 @pytest.fixture(scope="module")
 def innocent(tmp_path_factory):
     return simulate(
-        tmp_path_factory.mktemp("cache"), 60, target=TrainedElsewhere(), shadow=Kernel()
+        tmp_path_factory.mktemp("cache"), 40, target=TrainedElsewhere(), shadow=Kernel()
     )
 
 

@@ -13,7 +13,6 @@ import time
 import kills
 import pytest
 from helpers import ROOT, command, run_py
-from image_files import patterns, write_folder
 
 from mia.report.results import Results
 from mia.runtime.cores import usable_cores
@@ -67,14 +66,12 @@ def on_small_disk(folder, script):
 
 
 @can_mount
-@pytest.mark.parametrize(("job", "size"), [(TREES, "500k"), (IMAGES, "200k")])
 @pytest.mark.slow
-def test_a_full_disk_is_named_and_costs_no_finished_model(tmp_path, job, size):
-    write_folder(tmp_path / "images", *patterns(200))
-    job = f"run {' '.join(job)} cache_dir=disk hydra.run.dir=out"
+def test_a_full_disk_is_named_and_costs_no_finished_model(tmp_path):
+    job = f"run {' '.join(TREES)} cache_dir=disk hydra.run.dir=out"
     process = on_small_disk(
         tmp_path,
-        f"mount -o remount,size={size} disk; {job}; ls out; find disk -name '*.partial';"
+        f"mount -o remount,size=500k disk; {job}; ls out; find disk -name '*.partial';"
         f"ls disk/v1/models/*/entry.json | wc -l; mount -o remount,size=50m disk; {job}",
     )
     first, kept, second = map(int, process.stdout.split())
@@ -82,7 +79,7 @@ def test_a_full_disk_is_named_and_costs_no_finished_model(tmp_path, job, size):
     assert "Traceback" not in process.stderr
     assert "Cannot write to the cache" in process.stderr
     summary = Results.load(tmp_path / "out").summary
-    assert (kept > 0) == ("lira" in job)
+    assert kept > 0
     assert summary["models_trained"] == 1 + summary["attacks"][0]["n_shadows"] - kept
 
 

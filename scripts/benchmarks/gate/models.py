@@ -48,7 +48,7 @@ def table(data: Path, name: str, size: int, seed: int):
     return features.astype(np.float32), frame.iloc[:, -1].to_numpy(int)
 
 
-def plain(estimator, **settings):
+def plain(estimator, /, **settings):
     def fit(features, labels):
         model = estimator(**settings)
         if "random_state" in model.get_params():
