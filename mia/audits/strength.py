@@ -35,7 +35,7 @@ _WEAKNESSES = {
     "clustered": "does not pool a person's rows",
     "shared_people": "asks about rows and not people",
 }
-# True shadows have found up to so many times the excess over guessing: docs/benchmarks-gate.md.
+# Times the excess over guessing. It covers the shortfalls in docs/benchmarks-gate.md.
 STAND_IN_SHORTFALL = 1.5
 _ROWS_COMPARED = 5000
 _OWN_SCORE = (
