@@ -11,10 +11,10 @@ import numpy as np
 from scipy import special
 
 from mia.adapters.base import adapter_of
-from mia.adapters.querying import batches_of
 from mia.adapters.scikit_learn.refitting import Cloning
 from mia.arrays import Floats, Ints, Mask
 from mia.audits.audit import Audit
+from mia.audits.release import ModelFile
 from mia.audits.subject import Subject
 from mia.data.records import digest
 from mia.errors import InputError
@@ -157,12 +157,10 @@ class RecordsBench(Bench):
         return subject.with_model(model, Cloning(model) if is_plain else _Method(train))
 
     def _traces(self, subject: Subject) -> Floats | None:
-        source = subject.source
-        assert source
-        if not (adapter := adapter_of(source.model)).traces_kept():
+        assert subject.source
+        if not adapter_of(subject.source.model).traces_kept():
             return None
-        batches = map(source.inputs.batch, batches_of(source.inputs, subject.records.ids))
-        return adapter.traces(subject.records.task, batches)
+        return ModelFile(subject, subject.records.ids, is_api=False).traces(subject.records)
 
     def _separation(self, subject: Subject, scores: Floats, counts: Mask) -> float:
         records, level = subject.records, self.options.fpr[0]
