@@ -10,7 +10,7 @@ import pandas as pd
 
 from mia.adapters.inputs import Inputs
 from mia.adapters.leaves import Leaves
-from mia.arrays import Floats
+from mia.arrays import Floats, Labels
 from mia.data.records import Records
 from mia.runtime.discovery import subclasses_of
 from mia.tasks.base import OutputKind, Task
@@ -96,7 +96,7 @@ class Adapter:
         """Of its training set: "rows", their "words" or "categories", or counts in "leaves"."""
         return set()
 
-    def traces(self, task: Task, batches: Iterable[Any]) -> Floats:
+    def traces(self, task: Task, batches: Iterable[Any], labels: Labels) -> Floats:
         """For all records of the batches, a column for each. Higher means member."""
         raise NotImplementedError
 

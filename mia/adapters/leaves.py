@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from mia.arrays import Floats, Ints
+from mia.arrays import Floats, Ints, Labels
 
 MAX_CELLS = 1 << 24  # records times trees
 # For counts that are exact, and for those of a bootstrap or of more records than are audited.
@@ -21,6 +21,8 @@ class Leaves(NamedTuple):
     reached: Ints  # (records, trees): the number of a leaf in its tree
     counts: Sequence[Floats]  # for each tree, by that number
     weights: Floats  # like `reached`: how much the record would have counted there
+    # For each tree, its class, if `weights` are probabilities whose errors are what counts.
+    classes: Ints | None = None
 
     @classmethod
     def of(cls, reached: Any, counts: Sequence[Floats], weights: Floats | None = None) -> "Leaves":
@@ -30,8 +32,14 @@ class Leaves(NamedTuple):
 
     @classmethod
     def beside(cls, models: Sequence["Leaves"]) -> "Leaves":
-        reached, counts, weights = zip(*models, strict=True)
+        reached, counts, weights, _ = zip(*models, strict=True)
         return cls(np.hstack(reached), [*chain(*counts)], np.hstack(weights))
+
+    def labelled(self, labels: Labels) -> "Leaves":
+        if self.classes is None:
+            return self
+        errors = np.abs(self.weights - (labels.reshape(-1, 1) == self.classes))
+        return Leaves(self.reached, self.counts, errors)
 
     def first(self, n_trees: int) -> "Leaves":
         if n_trees >= len(self.counts):

@@ -17,6 +17,7 @@ from mia.adapters.inputs import Inputs, comes_from
 from mia.adapters.leaves import Leaves
 from mia.adapters.scikit_learn import Estimator
 from mia.adapters.scikit_learn.training_size import trace_of_size
+from mia.arrays import Floats
 from mia.tasks.base import OutputKind, Task
 from mia.tasks.classification import Classification
 
@@ -100,7 +101,7 @@ def _leaves(booster: Any, missing: float, batch: Any) -> Leaves:
         [np.array(tree["sum_hessian"]) for tree in forest["trees"]],
     )
     objective = learner["objective"]["name"]
-    if not objective.startswith("multi:") and "logi" not in objective:
+    if not (is_softmax := objective.startswith("multi:")) and "logi" not in objective:
         return leaves
     margins = booster.predict(data, output_margin=True, validate_features=False)
     margins = margins.reshape(len(margins), -1)
@@ -109,10 +110,25 @@ def _leaves(booster: Any, missing: float, batch: Any) -> Leaves:
         for at, output in enumerate(outputs, first):
             values = np.array(forest["trees"][at]["split_conditions"])
             margins[:, output] -= values[leaves.reached[:, at]]
-        p = (
-            special.softmax(margins, 1)
-            if objective.startswith("multi:")
-            else special.expit(margins)
-        )
-        leaves.weights[:, first:end] = (p * (1 - p))[:, outputs]
-    return leaves
+        p = special.softmax(margins, 1) if is_softmax else special.expit(margins)
+        leaves.weights[:, first:end] = p[:, outputs]
+    if is_softmax and not _counts_variances(forest, p[0]):
+        return leaves._replace(classes=np.array(forest["tree_info"]))
+    return leaves._replace(weights=leaves.weights * (1 - leaves.weights))
+
+
+def _counts_variances(forest: dict[str, Any], first_guess: Floats) -> bool:
+    """A softmax's curvature is 2p(1 - p) before XGBoost 3.5, and |p - y| from then on.
+
+    A loaded file does not say which release trained it. In the first round all records have the
+    same p, so the older counts are whole multiples of one number.
+    """
+    first_round = slice(forest["iteration_indptr"][1])
+    p = first_guess[forest["tree_info"][first_round]]
+    multiples = np.concatenate(
+        [
+            np.array(tree["sum_hessian"]) / (2 * own * (1 - own))
+            for tree, own in zip(forest["trees"][first_round], p, strict=True)
+        ]
+    )
+    return not np.allclose(p, 0.5) and np.allclose(multiples, multiples.round(), 1e-5, 0.01)

@@ -82,7 +82,7 @@ class ModelFile:
         source = self.subject.source
         assert source
         batches = map(source.inputs.batch, batches_of(source.inputs, self.rows[records.ids]))
-        return self._adapter.traces(records.task, batches)
+        return self._adapter.traces(records.task, batches, records.labels)
 
     @cached_property
     def _fault_in_traces(self) -> str | None:

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import xgboost
 from helpers import halves, names
+from scipy import special
 from sklearn import ensemble, tree
 from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression
@@ -47,7 +48,20 @@ def auc_of(model, features=X, labels=Y, fitted_on=slice(300)):
     ids=lambda model: type(model).__name__,
 )
 def test_the_members_add_up_to_the_counts_that_the_library_stored(model, labels):
-    leaves = adapter_of(copy.deepcopy(model).fit(X, labels.astype(int))).leaf_reader()(X)
+    assert_counts_add_up(copy.deepcopy(model).fit(X, labels.astype(int)), labels)
+
+
+def test_xgboost_models_from_before_its_softmax_changed_add_up_too():
+    def older_softmax(margins, _):
+        p = special.softmax(margins, 1)
+        return p - np.eye(3)[Y], 2 * p * (1 - p)
+
+    settings = {"objective": "multi:softprob", "num_class": 3, "nthread": 1}
+    assert_counts_add_up(xgboost.train(settings, xgboost.DMatrix(X, Y), 5, obj=older_softmax), Y)
+
+
+def assert_counts_add_up(model, labels):
+    leaves = adapter_of(model).leaf_reader()(X).labelled(labels)
     assert leaves.reached.shape[1] == len(leaves.counts) > 0
     for reached, weights, counts in zip(
         leaves.reached.T, leaves.weights.T, leaves.counts, strict=True

@@ -18,7 +18,7 @@ from mia.adapters.scikit_learn.parts import fitted_parts, is_perceptron, last_st
 from mia.adapters.scikit_learn.refitting import Cloning
 from mia.adapters.scikit_learn.stored_rows import kinds_kept, traces_in
 from mia.adapters.scikit_learn.training_size import trace_of_size
-from mia.arrays import Floats
+from mia.arrays import Floats, Labels
 from mia.data.records import Records
 from mia.errors import InputError
 from mia.runtime.sealing import Sealed
@@ -151,8 +151,8 @@ class Estimator(Adapter):
     def traces_kept(self) -> set[str]:
         return kinds_kept(self.model)
 
-    def traces(self, task: Task, batches: Iterable[Any]) -> Floats:
-        return traces_in(self.model, task, batches)
+    def traces(self, task: Task, batches: Iterable[Any], labels: Labels) -> Floats:
+        return traces_in(self.model, task, batches, labels)
 
     def leaf_reader(self) -> Callable[[Any], Leaves] | None:
         return trees.leaf_reader(self.model)

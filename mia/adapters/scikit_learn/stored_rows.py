@@ -13,7 +13,7 @@ from scipy import sparse
 from mia.adapters.base import adapter_of
 from mia.adapters.leaves import MAX_CELLS, Leaves, shares_of
 from mia.adapters.scikit_learn.parts import fitted_parts
-from mia.arrays import Floats, Ints, Mask
+from mia.arrays import Floats, Ints, Labels, Mask
 from mia.tasks.base import Task
 
 # Of neighbours, support vector machines, Gaussian processes, kernel methods and label spreading.
@@ -69,7 +69,7 @@ def _rows_of(part: Any) -> Any:
     return next((rows for rows in kept if np.ndim(rows) == 2 and np.shape(rows)[0]), None)  # type: ignore[arg-type]
 
 
-def traces_in(model: Any, task: Task, batches: Iterable[Any]) -> Floats:
+def traces_in(model: Any, task: Task, batches: Iterable[Any], labels: Labels) -> Floats:
     """The records are read in the form in which they reach each part, after any encoding."""
     read: dict[_Reader, list[Any]] = defaultdict(list)
     count = n_batches = 0
@@ -77,7 +77,10 @@ def traces_in(model: Any, task: Task, batches: Iterable[Any]) -> Floats:
         count, n_batches = count + size, n_batches + 1
         for reader, given in reached.items():
             if _count(given) == size:  # an imputer asks its parts about some rows only
-                read[reader].append(reader.read(given))
+                found = reader.read(given)
+                if isinstance(found, Leaves):
+                    found = found.labelled(labels[count - size : count])
+                read[reader].append(found)
         trees = [own for reader, own in read.items() if reader.kind == "leaves"]
         for own in trees:  # the fewer the records, the more trees fit in memory
             own[:] = [part.first(max(MAX_CELLS // (count * len(trees)), 1)) for part in own]
