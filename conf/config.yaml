@@ -5,9 +5,9 @@ defaults:
   - target: mlp
   - shadow: same
   - regressor: mlp
-  - defense: none
-  - denoise: none
   - attack: surrogate
+  - defense: none  # after attack, as one that coarsens the answers brings its own default
+  - denoise: none
   - logger: none
   - dataset: digits  # after the groups for which a dataset brings its own default
   - experiment: null

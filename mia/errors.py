@@ -21,6 +21,12 @@ class InputError(MiaError):
     exit_status = 2
 
 
+class ClaimRefutedError(MiaError):
+    """All the work is done and saved. It ends a command as a gate that is not passed does."""
+
+    exit_status = 1
+
+
 def cannot_write(cache: Path, error: BaseException) -> MiaError:
     reason = getattr(error, "strerror", None) or first_line(error)
     free = shutil.disk_usage(cache).free / 1e6
@@ -37,7 +43,7 @@ def first_line(error: BaseException) -> str:
 
 @contextmanager
 def exit_on_error(interrupted: str = "Interrupted.") -> Iterator[None]:
-    """For a command: one line and the error's exit status. Status 1 is the release gate's alone."""
+    """For a command: one line and the error's exit status. Status 1 is for verdicts alone."""
     try:
         yield
     except MiaError as error:

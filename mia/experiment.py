@@ -7,16 +7,18 @@ from typing import Annotated
 
 from pydantic import Field
 
-from mia.analysis.findings import unrelated_weights
+from mia.analysis.findings import unprobed, unrelated_weights
 from mia.attacks.base import Attack, needs_of, within
+from mia.attacks.loss import with_loss
 from mia.attacks.needs import IS_DEFENDED, NO_NETWORK, Means
+from mia.data.canaries import CanarySplit
 from mia.data.groups import by_person, groups_in
 from mia.data.member_list import ListedSplit
 from mia.data.modalities.images import ImageFiles
 from mia.data.records import Dataset, Records, digest
 from mia.data.split import RandomSplit, Split, Splitter
 from mia.defenses.applying import DefendedModel, Filtered, defend
-from mia.defenses.base import Defense, Denoiser, TrainingDefense, needs_nonmembers
+from mia.defenses.base import Defense, Denoiser, OutputDefense, TrainingDefense, needs_nonmembers
 from mia.engine.adversary import ThreatModel
 from mia.engine.pipeline import Pipeline
 from mia.errors import InputError
@@ -89,6 +91,8 @@ class Experiment:
             )
         if not isinstance(self.shadow, StandIn) and is_trained(self.shadow):
             raise InputError("Shadows must be trained here. Remove shadow.weights.")
+        if isinstance(self.split, CanarySplit) and (self.person or self.groups):
+            raise InputError("Canaries belong to no person or group. Leave out person and groups.")
 
     def run(self) -> Results:
         lab, records = Lab(self.cache_dir), self._records()
@@ -99,6 +103,8 @@ class Experiment:
             del records  # the split holds copies
             recipe, threat = self._recipes(lab, pipeline)
             attacks = within(self.attacks, self._means(pipeline.split.member))
+            if pipeline.split.planting:
+                attacks = with_loss(attacks, pipeline.split.member.task)
             targets = None
             with unless_busy():
                 targets = self._targets(lab, pipeline.split, recipe)
@@ -107,6 +113,8 @@ class Experiment:
                 targets = self._targets(lab, pipeline.split, recipe)
             (target, undefended), members = targets, pipeline.split.member
             noticed = unrelated_weights(members, undefended or target) if is_trained(recipe) else []
+            if isinstance(self.defense, OutputDefense):
+                noticed += unprobed(any(needs_of(attack).live_queries for attack in attacks))
             target = dataclasses.replace(target, beside_base=True)
             results = pipeline.run(
                 attacks, target, threat, undefended, noticed, self.export_shadows
@@ -178,7 +186,7 @@ class Experiment:
     def _recipes(self, lab: Lab, pipeline: Pipeline) -> tuple[Learner, ThreatModel]:
         """The target's recipe, and what the attacker makes of it."""
         split, given = pipeline.split, self.shadow
-        recipe = lab.tune("target", self.target, split.member, derive_seed(self.seed, "target"))
+        recipe = lab.tune("target", self.target, split.training, derive_seed(self.seed, "target"))
 
         @functools.cache
         def stand_in(search: StandIn) -> Learner:
@@ -201,6 +209,7 @@ class Experiment:
             defense=self.defense,
             informed=self.informed and not imitates,
             denoiser=self.denoise,
+            reference=split.defender if split.real else None,
         )
 
     def _targets(self, lab: Lab, split: Split, recipe: Learner) -> tuple[LabModel, LabModel | None]:
@@ -208,14 +217,14 @@ class Experiment:
         defense, seed = self.defense, derive_seed(self.seed, "target")
         if isinstance(defense, TrainingDefense):
             private = lab.fit(
-                "target", defense.private(recipe, split["defender"]), split.member, seed
+                "target", defense.private(recipe, split["defender"]), split.training, seed
             )
-            return private, lab.fit("undefended target", recipe, split.member, seed)
-        model = lab.fit("target", recipe, split.member, seed)
+            return private, lab.fit("undefended target", recipe, split.training, seed)
+        model = lab.fit("target", recipe, split.training, seed)
         if defense is None:
             return model, None
         defended = DefendedModel(
-            "target", model, lambda: split.member, lambda: split["defender"], seed
+            "target", model, lambda: split.training, lambda: split["defender"], seed
         )
         return defend(lab, defense, [defended])[0], model
 

@@ -55,7 +55,7 @@ def settings[T](cls: type[T]) -> type[T]:
     return cast(type[T], checked)
 
 
-def checked[T](kind: Callable[..., T], **options: Any) -> T:
+def checked[T](kind: Callable[..., T], /, **options: Any) -> T:
     """Settings from a function's arguments, with an error that names the wrong one."""
     try:
         return kind(**options)

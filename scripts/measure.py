@@ -27,3 +27,19 @@ def measure(command: Sequence[str], folder: Path | None = None) -> tuple[float, 
 def markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = [f"| {' | '.join(map(str, row))} |\n" for row in [header, *rows]]
     return "".join([lines[0], "|---" + "|--:" * (len(header) - 1) + "|\n", *lines[1:]])
+
+
+def tpr_at_one_percent(is_member, scores) -> float:
+    """The one scorer, which is none of the tools'."""
+    from sklearn.metrics import roc_curve
+
+    fpr, tpr, _ = roc_curve(is_member, scores, drop_intermediate=False)
+    return tpr[fpr <= 0.01].max()
+
+
+def tprs_in(results) -> dict[str, float]:
+    """By attack, against the non-members and the calibration records together."""
+    return {
+        name: tpr_at_one_percent(own["role"] == "member", own["score"])
+        for name, own in results.scores.groupby("attack")
+    }

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from mia.adapters.inputs import Inputs, comes_from
 from mia.arrays import Ints
+from mia.data.modalities.base import Features
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,17 @@ class Frame(Inputs):
         return Frame(
             both.values, native=sys.modules["polars"].concat(parts, how="vertical_relaxed")
         )
+
+    def altered(self, rows: Ints, before: Features, after: Features) -> Inputs:
+        values = super().altered(rows, before, after).values
+        is_kept = values.dtypes == self.values.dtypes
+        if isinstance(self.native, pa.Table):
+            table = pa.Table.from_pandas(values, preserve_index=False)
+            fields = zip(self.native.schema, table.schema, is_kept, strict=True)
+            schema = pa.schema([own if kept else new for own, new, kept in fields])
+            return Frame(values, native=table.cast(schema))
+        kinds = {name: kind for name, kind in self.native.schema.items() if is_kept[name]}
+        return Frame(values, native=sys.modules["polars"].from_pandas(values).cast(kinds))
 
     def without(self, column: Any) -> Inputs:
         values = self.values.drop(columns=column)

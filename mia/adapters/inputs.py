@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from mia.adapters import wide
+from mia.adapters.altering import CANNOT_ALTER, Altering
 from mia.arrays import Ints
 from mia.data.io import columns
 from mia.data.modalities.base import Features
@@ -153,29 +154,25 @@ class Inputs:
             return self.of_pixels(np.asarray(after))
         if isinstance(after, Texts):
             return Inputs.of(after.strings)
-        old, new = pd.DataFrame(before), pd.DataFrame(after)
-        if (
-            isinstance(self.values, np.ndarray)
-            and self.values.size
-            and isinstance(before, np.ndarray)
-        ):
-            values = self.values[rows].reshape(old.shape)
-            values = values.astype(np.result_type(values, np.float32))
-            values = np.where(old == new, values, new).reshape(-1, *self.values.shape[1:])
-            return Inputs(values, self.restore)
-        changed = [name for name in old if not old[name].equals(new[name])]
-        if isinstance(self.values, pd.DataFrame):
-            frame = self.values.iloc[rows].copy()
-            numeric = {str(name): name for name in frame.select_dtypes("number")}
-            if all(name in numeric for name in changed):
-                for name in changed:
-                    same = (old[name] == new[name]).to_numpy()
-                    frame[numeric[name]] = np.where(same, frame[numeric[name]], new[name])
-                return Inputs(frame, self.restore)
-        raise InputError(
-            "The attack altered records in a way that the model cannot be asked about. In an "
-            "audit, only images and the numbers of an array or a DataFrame can be altered."
-        )
+        values = self._altering.rows(rows, before, after)
+        if sparse.issparse(self.values):
+            return Inputs(type(self.values)(values))
+        if isinstance(values, np.ndarray):
+            values = values.reshape(-1, *self.values.shape[1:])
+        return Inputs(values, self.restore)
+
+    @cached_property
+    def _altering(self) -> Altering:
+        values = self.values
+        if sparse.issparse(values) and not wide.is_wide(values):
+            values = values.toarray()
+        if isinstance(values, np.ndarray) and values.size and not values.dtype.names:
+            if values.ndim > 1 or values.dtype.kind in "biuf":
+                values = values.reshape(len(self), -1)
+                return Altering(values, Inputs(values).features())
+        elif isinstance(values, pd.DataFrame):
+            return Altering(values, self.features())
+        raise InputError(CANNOT_ALTER)
 
     @property
     def are_strings(self) -> bool:

@@ -135,3 +135,11 @@ def useless_denoiser(attacks: Sequence[AttackRow]) -> list[Finding]:
         for attack in attacks
         if (attack["denoise"] or {}).get("gain_on_shadow", 0) < 0
     ]
+
+
+def unprobed(asks_nearby: bool) -> list[Finding]:
+    message = (
+        "The defense changes only the answers, and no attack asked about nearby records. These "
+        "figures can overstate the protection: run attack=boundary too."
+    )
+    return [] if asks_nearby else [{"kind": "no_boundary", "message": message}]

@@ -134,6 +134,14 @@ class HardeningRecord(TypedDict):
     trials: list[TrialPoint]
 
 
+class Canaries(TypedDict):
+    kind: str
+    real_members: int
+    real_nonmembers: int
+    claimed_epsilon: float | None
+    delta: float
+
+
 class Run(TypedDict):
     """What was run and measured."""
 
@@ -155,6 +163,7 @@ class Run(TypedDict):
     release: str | None
     subject: Identity | None
     subgroups: list[Subgroup] | None
+    canaries: Canaries | None  # if so, the records that were attacked are those
 
 
 class Headline(TypedDict):
@@ -184,6 +193,8 @@ class Epsilon(TypedDict):
     delta: float
     confidence: float
     levels: list[float]
+    guesses: NotRequired[int]  # about canaries
+    right: NotRequired[int]
 
 
 class Bounds(Run):

@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from mia.analysis import exposure
+from mia.analysis import canaries, exposure
+from mia.analysis.canaries import DELTA
 from mia.analysis.summary import (
     AttackRow,
     Bounds,
@@ -25,7 +26,7 @@ from mia.stats.people import People
 from mia.stats.roles import Roles
 from mia.tasks.base import Parts
 
-ALPHA, DELTA = 0.05, 1e-5
+ALPHA = 0.05
 EPSILON_LEVELS = (0.001, 0.01, 0.1, 0.5)  # fixed, so that no threshold is chosen on the results
 # Findings that leave the figures meaningless.
 DISTRUST = ("misread", "shift", "swapped", "wrong_classes")
@@ -72,14 +73,19 @@ def concluded(summary: Run, scores: pd.DataFrame, parts: Parts = ()) -> Summary:
         by_queries, _ = _headline(
             asking, {r["name"]: ranks[r["name"]] for r in asking}, roles, level
         )
+    if planted := summary["canaries"]:
+        epsilon = canaries.one_run_bound([*ranks.values()], roles, planted["delta"], ALPHA)
+    else:
+        epsilon = _epsilon(list(by_attack("p_value").values()), roles)
     bounds: Bounds = {
         **summary,
         "headline": headline,
         "by_queries": by_queries,
         "tpr_lower_bound": lower,
         "exposure": exposure.exposures(parts, people, roles, ranks, level, ALPHA / 2),
-        "epsilon": _epsilon(list(by_attack("p_value").values()), roles),
+        "epsilon": epsilon,
     }
+    bounds["findings"] = [*summary["findings"], *canaries.refutation(bounds)]
     return {**bounds, "verdict": verdict_of(bounds)}
 
 
@@ -88,7 +94,7 @@ def level_of(summary: Run) -> float:
 
 
 def unit_of(summary: Run) -> str:
-    return "people" if summary["people"] else "records"
+    return "canaries" if summary["canaries"] else "people" if summary["people"] else "records"
 
 
 def doubts(summary: Run) -> list[str]:
@@ -109,7 +115,8 @@ def weaker_attacker(summary: Run) -> str | None:
 def by_release(summary: Bounds) -> list[str]:
     """Which of the two attackers the figures are for."""
     if summary["release"] == "api":
-        return ["That is for an attacker who can only query, as the release is an API."]
+        probed = [each["message"] for each in summary["findings"] if each["kind"] == "probed"]
+        return ["That is for an attacker who can only query, as the release is an API.", *probed]
     if not (own := summary["by_queries"]):
         return []
     low, high = (percent_above(end, own["level"]) for end in own["tpr_interval"])
@@ -153,6 +160,8 @@ def verdict_of(summary: Bounds) -> Verdict:
             tpr, lower, where = estimate, own["tpr_lower_bound"], f" in {name}"
             figures = [figures[1], f"Over all {unit_of(summary)}:", _uncapitalised(figures[0])]
     figures += by_release(summary)
+    if planted := summary["canaries"]:
+        figures.append(f"These are {planted['kind']} canaries, and no real records.")
     if weaker := weaker_attacker(summary):
         figures.append(f"These figures are for {weaker}.")
     if lower > level:

@@ -47,6 +47,10 @@ def scale_in_words(level: float) -> str:
     return f"Leakage is {grades}, and {last} above."
 
 
-def epsilon_worth_stating(bound: float) -> str | None:
+def epsilon_in_words(bound: float) -> str:
     """Rounded down, as it is a lower bound."""
-    return f"{math.floor(bound * 100) / 100:.2f}" if bound >= _LEAST_EPSILON else None
+    return f"{math.floor(bound * 100) / 100:.2f}"
+
+
+def epsilon_worth_stating(bound: float) -> str | None:
+    return epsilon_in_words(bound) if bound >= _LEAST_EPSILON else None

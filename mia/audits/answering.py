@@ -63,6 +63,7 @@ class Refit:
 
     subject: Subject
     rows: Ints
+    keeps_models: bool = False  # to ask them about altered records
 
     def fit(self, records: Records, seed: int) -> Answered:
         return self.fit_each([records], [seed], lambda _: None)[0]
@@ -79,7 +80,7 @@ class Refit:
     def _fit_each(self, tasks: list[Any], advance: progress.Advance) -> list[Answered]:
         source = self.subject.source
         assert source
-        fit = partial(_refitted, source._replace(model=None))
+        fit = partial(_refitted, source._replace(model=None), self.keeps_models)
         if isinstance(source.train, Cloning) and source.train.can_share_cores:
             return [
                 self._answered(*each) for each in with_helpers(fit, tasks, source.model, advance)
@@ -113,14 +114,14 @@ class Refit:
 
 
 def _refitted(
-    source: Source, task: tuple[Ints, Ints, int]
+    source: Source, keeps: bool, task: tuple[Ints, Ints, int]
 ) -> tuple[Predictions, Any, float | None]:
-    """A new model's answers on all inputs and, for views of images, the model."""
+    """A new model's answers on all inputs and, for views of images or if asked, the model."""
     assert source.train
     assert source.labels
     rows, label_rows, seed = task
     model = source.train(source.inputs.batch(rows), source.labels.batch(label_rows), seed)
     if model is None:
         raise InputError("`train` returned nothing")
-    kept = model if source.inputs.is_images else None
+    kept = model if keeps or source.inputs.is_images else None
     return source.predictions(model, source.inputs), kept, adapter_of(model).training_size()

@@ -12,17 +12,22 @@ from mia.analysis.summary import Finding
 from mia.analysis.words import percent
 from mia.arrays import Ints
 from mia.attacks.base import Attack, needs_of, within
+from mia.attacks.boundary import Boundary
 from mia.attacks.learned import Learned
+from mia.attacks.loss import with_loss
 from mia.attacks.marginal import Marginal
 from mia.attacks.needs import SHADOWS_NEED, Means
+from mia.attacks.surrogate import Surrogate
 from mia.audits import checks, choice, identity, outside_shadows, strength
 from mia.audits.answering import Answered, Refit, RefitError
 from mia.audits.budget import Budget
 from mia.audits.outside_shadows import OutsideShadows
+from mia.audits.probing import Probing, hides_scores
 from mia.audits.release import ModelFile
 from mia.audits.shadowing import Planner, Shadowing
 from mia.audits.subject import Subject
 from mia.data.blinding import N_FOLDS
+from mia.data.canaries import split_of
 from mia.data.modalities.texts import Texts
 from mia.data.split import MIN_RECORDS_PER_ROLE, Split
 from mia.engine.adversary import ThreatModel
@@ -89,6 +94,10 @@ class Audit:
             results.summary["gate"] = gate.gate(results.summary, self.max_tpr, self.allow_weak)
         return results
 
+    def on_canaries(self, subject: Subject) -> Results:
+        """With few attacks, as each costs confidence, and no checks made for real records."""
+        return self._results(subject, knows_members=False)
+
     def infer(self, subject: Subject) -> pd.DataFrame:
         """The subject's "members" are the records of unknown membership."""
         _check_sizes(subject, 1)
@@ -143,7 +152,11 @@ class Audit:
             lab = Lab(cache)
             pipeline = self._pipeline(lab, subject, rows)
             ids, source = pipeline.blinded.record_ids, subject.source
-            refit = Refit(subject, ids) if source and source.train and source.labels else None
+            probes = bool(source) and subject.records.task.has_classes and hides_scores(noticed)
+            alters = probes or any(needs_of(a).live_queries for a in self._chosen(subject, None))
+            refit = (
+                Refit(subject, ids, alters) if source and source.train and source.labels else None
+            )
             means = tried.added_to(
                 Means(subject.records.task, subject.records.has_features, bool(source), bool(refit))
             )
@@ -155,19 +168,28 @@ class Audit:
                 means = means._replace(shadows=True, online=outside.are_online)
                 noticed.append(outside_shadows.FINDING)
             elif is_default:
-                planner = Planner(subject, lab, pipeline, budget, self.n_shadows)
+                # Labels alone say too little of a model to choose stand-ins by.
+                has_scores = all(finding["kind"] != "classes_only" for finding in noticed)
+                planner = Planner(subject, lab, pipeline, budget, self.n_shadows, has_scores)
                 shadowing = planner.best(refit, target, means, costs)
                 means = means._replace(shadows=bool(shadowing.learner))
             attacks, is_complete = self._planned(
                 subject, pipeline, means, knows_members, shadowing, outside, len(given)
             )
+            are_refits = not (outside or shadowing.stand_in)
+            if probes and means.features:
+                probing = Probing(target, pipeline.plan, budget)
+                attacks, noticed = self._probed(
+                    probing, attacks, noticed, are_refits, is_complete, knows_members
+                )
+            if subject.planted:
+                attacks = with_loss(attacks, subject.records.task)
             pipeline.check(attacks, means)
             threat = ThreatModel(
                 shadow=lambda _: shadowing.learner or no_shadows(), shadows_match=True, given=given
             )
             noticed += shadowing.findings
             if knows_members:
-                are_refits = not (outside or shadowing.stand_in)
                 shadows = pipeline.prepare_shadows(attacks, threat) if are_refits else None
                 one_refit = partial(self._one_refit, lab, pipeline, None if outside else refit)
                 noticed += checks.clustered_rows(subject)
@@ -221,12 +243,37 @@ class Audit:
             attacks += missing
         return attacks, is_complete
 
+    def _probed(
+        self,
+        probing: Probing,
+        attacks: list[Attack],
+        noticed: list[Finding],
+        are_refits: bool,
+        is_complete: bool,
+        knows_members: bool,
+    ) -> tuple[list[Attack], list[Finding]]:
+        is_wanted = not self.attacks or (is_complete and self.max_tpr is not None)
+        if is_wanted and not any(type(attack) is Boundary for attack in attacks):
+            count = max(needs_of(attack).shadows for attack in attacks) * are_refits
+            is_mixed = all(a.contrast for a in attacks if type(a) is Surrogate)
+            added, lacks = probing.affordable(count, is_mixed)
+            noticed = noticed + lacks
+            if knows_members:
+                attacks = attacks + added
+            elif not any(needs_of(attack).weights for attack in attacks):
+                attacks = added or attacks
+        return attacks, probing.settled(noticed, attacks, are_refits, self.release == "api")
+
     def _chosen(self, subject: Subject, n_shadows: int | None) -> list[Attack]:
         return choice.chosen(
             self.attacks or (), n_shadows, isinstance(subject.records.features, Texts)
         )
 
     def _pipeline(self, lab: Lab, subject: Subject, rows: Ints) -> Pipeline:
+        if subject.planted:
+            roles, planting = subject.planted
+            split = split_of(subject.records.take(rows), roles[rows], planting)
+            return Pipeline(lab, split, self.fpr, self.seed, has_labels=False)
         members, nonmembers = (
             subject.records.take(rows[subject.is_member[rows] == side]) for side in (True, False)
         )

@@ -6,6 +6,7 @@ from typing import Any
 
 from mia.attacks.base import Attack, attack_named, needs_of
 from mia.attacks.bayesian import Base
+from mia.attacks.boundary import Boundary
 from mia.attacks.combined import Combined
 from mia.attacks.contrast import Contrast
 from mia.attacks.gradient import Gradient
@@ -67,9 +68,9 @@ def chosen(attacks: Sequence[Any], n_shadows: int | None, on_text: bool = False)
             attack = dataclasses.replace(attack, backbone=None)
         if isinstance(attack, RegressionAttack) and on_text:
             attack = dataclasses.replace(attack, regressor=LanguageRegressor())
-        if n_shadows is None or not needs_of(attack).shadows:
+        if n_shadows is None or not (needs_of(attack).shadows or isinstance(attack, Boundary)):
             return attack
-        if n_shadows < 2 and not isinstance(attack, Combined):
+        if n_shadows < 2 and not isinstance(attack, Combined | Boundary):
             raise InputError(f"The attack '{name}' needs at least 2 shadows. Raise n_shadows.")
         return dataclasses.replace(attack, n_shadows=n_shadows)
 

@@ -75,7 +75,7 @@ def subject_of(
 ) -> Subject:
     if kind not in ("auto", "probabilities", "logits"):
         raise InputError(f"outputs={kind} is not possible. Give 'probabilities' or 'logits'.")
-    (first, first_labels), (second, second_labels) = (_pair(*side) for side in sides.items())
+    (first, first_labels), (second, second_labels) = (pair_of(*side) for side in sides.items())
     if (first_labels is None) != (second_labels is None):
         raise InputError(
             f"Give labels with both {' and '.join(sides)}, as (X, y), or with neither."
@@ -155,7 +155,7 @@ def _takes_column(model: Any, name: str, width: int) -> bool:
     return adapter.input_width() != width - 1
 
 
-def _pair(name: str, given: Any) -> tuple[Inputs, Inputs | None]:
+def pair_of(name: str, given: Any) -> tuple[Inputs, Inputs | None]:
     inputs: Inputs | None
     if comes_from(given, "datasets.arrow_dataset") and {"text", "label"} <= {*given.column_names}:
         given = tuple(list(given.with_format(None)[name]) for name in ("text", "label"))

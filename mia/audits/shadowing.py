@@ -40,6 +40,7 @@ class Planner:
     pipeline: Pipeline
     budget: Budget
     wanted: int | None  # by the user
+    may_stand_in: bool = True
 
     def refits(self, refit: Learner | None) -> tuple[Shadowing, str]:
         """Without any, also the reason."""
@@ -69,7 +70,7 @@ class Planner:
         if own.count or own.findings:
             return own
         records = self.pipeline.plan.pool
-        if self.wanted != 0 and self.subject.has_labels and means.features:
+        if self.may_stand_in and self.wanted != 0 and self.subject.has_labels and means.features:
             if costs and costs.retraining and not self.wanted:
                 if (seconds := costs.retraining * len(records)) < self.budget.for_shadows:
                     return self._retrained(target, reason)

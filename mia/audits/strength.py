@@ -42,6 +42,10 @@ _OWN_SCORE = (
     "Only your own score was tested, and another may find much more. For a classifier or a "
     "regression model, mia.audit runs the strongest attacks."
 )
+_OR_SERVED = (
+    ' If users get no more than this, give a function that answers so, release="api" and `train`, '
+    "so that the attack boundary runs in full."
+)
 CANNOT_REFIT = (
     "the model cannot be refitted here. Give the labels and the model itself: a scikit-learn, "
     "XGBoost, LightGBM or CatBoost estimator, or in Python any model with a `train` function"
@@ -56,6 +60,7 @@ def lacking_in(subject: Subject) -> list[Finding]:
         subject.records.task
     )
     classes_only = not is_own and _gives_classes_only(subject)
+    or_served = _OR_SERVED * subject.records.task.has_classes
     messages = {
         "no_labels": not subject.has_labels
         and "There are no labels, so each record's predicted class stands in for its label. Give "
@@ -64,13 +69,12 @@ def lacking_in(subject: Subject) -> list[Finding]:
         and "There are no features that the attacks can read, and an attacker who has some may "
         "find much more. Give them, as columns, images or text.",
         "classes_only": classes_only
-        and "The outputs are predicted classes only. An attacker who has the scores behind them, "
-        "or asks about nearby records, may find much more. Give a function or model with "
-        "probabilities or logits.",
+        and "The outputs are predicted classes only. An attacker who has the scores behind them "
+        f"may find much more. Give a function or model with probabilities or logits.{or_served}",
         "coarse": subject.is_coarse
         and not (is_own or classes_only)
         and "The outputs look rounded or cut short, which hides the small differences by which "
-        "members stand out. Give the model itself, or its outputs as it computes them.",
+        f"members stand out. Give the model itself, or its outputs as it computes them.{or_served}",
         "varying_answers": subject.source
         and subject.source.varies
         and "The model's answers vary from call to call or with the batch, as when dropout or "

@@ -23,6 +23,7 @@ from mia.data.modalities import modality_of
 from mia.data.modalities.base import Features
 from mia.data.modalities.text import is_prose, word_vectors
 from mia.data.records import Records
+from mia.data.split import Planting
 from mia.errors import InputError
 from mia.tasks.base import OutputKind, Predictions, Task
 from mia.tasks.labels import class_name
@@ -32,8 +33,8 @@ _FREE_TEXT = 0.9  # distinct values per record
 _WORD_COLUMNS = 64
 _MAX_UNKNOWN = 0.02  # of the records
 NO_ALTERED = (
-    "The attack asked about altered records. Saved predictions, and an audit's shadows on tables, "
-    "answer only for the records as they are."
+    "The attack asked about altered records. Saved predictions answer only for the records as they "
+    "are, and so do an audit's shadows on tables, unless the attack's needs name live_queries."
 )
 
 
@@ -101,6 +102,7 @@ class Subject:
     is_coarse: bool = False
     seconds: float = 0.0  # that the model took to answer
     rows: Ints | None = None  # among those that the user gave, if these are only some
+    planted: tuple[Ints, Planting] | None = None  # for canaries, with each one's role
 
     @classmethod
     def of(

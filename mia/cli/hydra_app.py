@@ -15,7 +15,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from mia.cli.config import CONF, SHARED_GROUPS, build, explained, resolve
-from mia.errors import exit_on_error
+from mia.errors import ClaimRefutedError, exit_on_error
 from mia.report.out_folder import claimed
 from mia.report.own_files import RESULTS_WITH_PLOT
 from mia.report.plots import PLOT_FILE, roc_picture
@@ -77,6 +77,8 @@ def _run(config: DictConfig, folder: Path, sweep: Path | None) -> None:
     progress.say(f"Results are in {folder}")
     if logger:
         logger.log(results, folder)
+    if results.refutes_claim:
+        raise ClaimRefutedError("The canaries refute the claimed epsilon.")
 
 
 def _paths_in(setting: object) -> Iterator[Path]:

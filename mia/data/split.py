@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +18,16 @@ ROLES = (*CANDIDATE_ROLES, "public")
 MIN_RECORDS_PER_ROLE = 10
 
 
+class Planting(NamedTuple):
+    """Of canaries, which then have the roles."""
+
+    kind: str
+    n_real: int  # records that are trained on beside them
+    claimed_epsilon: float | None
+    delta: float | None
+    real: "Split | None"  # those records, and others that measure the utility
+
+
 @dataclass(frozen=True)
 class Split:
     member: Records  # train the target
@@ -25,6 +37,21 @@ class Split:
     may_be_shifted: bool = False  # members and non-members come from sets that may differ
     defender: Records | None = None  # non-members that a defense learns from
     is_random: bool = False  # the roles were dealt by chance from one set, so they cannot differ
+    planting: Planting | None = None
+
+    @property
+    def real(self) -> "Split | None":
+        return self.planting.real if self.planting else None
+
+    @property
+    def background(self) -> Records | None:
+        """The real records that are trained on beside canaries."""
+        return self.real.member if self.real else None
+
+    @cached_property
+    def training(self) -> Records:
+        """All that the target is trained on."""
+        return mixed_in(self.member, self.background)
 
     @property
     def roles(self) -> tuple[str, ...]:
@@ -138,6 +165,13 @@ class MemGuardSplit(Splitter):
 
     def apply(self, records: Records, seed: int, with_defender: bool = True) -> Split:
         return super().apply(records, seed, with_defender=True)  # the attacker's share is fixed
+
+
+def mixed_in(records: Records, background: Records | None) -> Records:
+    if background is None:
+        return records
+    both = Records.concatenate([background, records])
+    return both.take(derive_rng(0, "planting").permutation(len(both)))
 
 
 def training_size(records: Records) -> int:

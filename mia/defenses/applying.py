@@ -7,11 +7,13 @@ from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
+from scipy import special
 
-from mia.arrays import Floats
+from mia.arrays import Floats, Ints
 from mia.data.batches import in_batches
+from mia.data.noise import Noise
 from mia.data.records import Records
-from mia.defenses.base import Denoiser, LearningDefense, OutputDefense, floor_of
+from mia.defenses.base import Denoiser, LearningDefense, OutputDefense, floor_of, keeps_labels
 from mia.lab.handles import LabModel, Method
 from mia.lab.lab import Job, Lab
 from mia.lab.shadows import Shadows
@@ -30,6 +32,21 @@ class Filtered(LabModel):
     base: LabModel
     answer: Callable[[Records], Floats]
     floor: float
+    change: Callable[[Floats], Floats] | None = None  # of the probabilities, if that is all it does
+
+    def votes(self, records: Records, noise: Noise) -> Ints:
+        # An attacker need not apply its own denoiser.
+        if isinstance(self.recipe, Denoiser) or keeps_labels(self.recipe):
+            return self.base.votes(records, noise)
+        return super().votes(records, noise)
+
+    def asker(self) -> Callable[[Records], Floats]:
+        if not (change := self.change):
+            return self.logits
+        ask = self.base.asker()
+        return lambda batch: logits_of(
+            change(special.softmax(ask(batch).astype(np.float64), axis=1)), self.floor
+        )
 
     @property
     def is_new(self) -> bool:
@@ -101,7 +118,7 @@ def denoised(model: LabModel, denoiser: Denoiser) -> LabModel:
 def _filtered(
     recipe: object, model: LabModel, change: Callable[[Floats], Floats], floor: float
 ) -> LabModel:
-    return Filtered(recipe, model, lambda batch: change(model.probabilities(batch)), floor)
+    return Filtered(recipe, model, lambda batch: change(model.probabilities(batch)), floor, change)
 
 
 def _learn(

@@ -22,6 +22,14 @@ def floor_of(part: object) -> float:
     return part.floor if isinstance(part, HasFloor) else FLOOR
 
 
+def keeps_labels(defense: object) -> bool:
+    """Its most probable class is always the model's, so queries for labels can skip it.
+
+    A subclass may answer otherwise, and must say so itself.
+    """
+    return bool(vars(type(defense)).get("keeps_labels"))
+
+
 @runtime_checkable
 class OutputDefense(Protocol):
     def release(self, probabilities: Floats) -> Floats:

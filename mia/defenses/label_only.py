@@ -11,6 +11,7 @@ class LabelOnly:
     """Probability 1 for the predicted class, and 0 for the others."""
 
     name: ClassVar[str] = "label_only"
+    keeps_labels: ClassVar[bool] = True
     floor: ClassVar[float] = 1e-4
 
     def release(self, probabilities: Floats) -> Floats:

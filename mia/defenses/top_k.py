@@ -13,6 +13,7 @@ class TopK:
     k: Count = 3
 
     name: ClassVar[str] = "top_k"
+    keeps_labels: ClassVar[bool] = True
     floor: ClassVar[float] = 1e-17
 
     def release(self, probabilities: Floats) -> Floats:

@@ -3,7 +3,7 @@
 import dataclasses
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -37,6 +37,14 @@ class ThreatModel:
     informed: bool = True  # its shadows get that defense
     denoiser: Denoiser | None = None
     given: Sequence[LabModel] = ()  # the shared pool, if it was trained elsewhere
+    reference: Records | None = None  # what the shadows' defense learns from, if not the public
+    _private: list[Learner] = field(default_factory=list)
+
+    def private(self, defense: TrainingDefense, learner: Learner, public: Records) -> Learner:
+        """One recipe for all attacks, which then share even the shadows that cannot be cached."""
+        if not self._private:
+            self._private.append(defense.private(learner, public))
+        return self._private[0]
 
 
 class Adversary:
@@ -54,6 +62,7 @@ class Adversary:
         self._name, self._lab, self._plan = name, lab, plan
         self._threat, self._fpr, self._seed = threat, np.array(fpr), seed
         self._pools: dict[tuple[str, int], Shadows] = {}
+        self._copied: set[tuple[str, str]] = set()
         self.new_queries = 0  # to the target
         self.denoising: dict[str, object] | None = None
 
@@ -70,7 +79,7 @@ class Adversary:
         denoiser = denoiser and self._tuned(denoiser, attack, records)
         if denoiser and self.denoising:
             self.denoising["seconds_per_record"] = _speed(denoiser, target, records.candidates)
-        counter = QueryCounter(records)
+        counter = QueryCounter(records, copied=self._copied)
         attacker = self._attacker(target, denoiser, records, counter, needs_of(attack).weights)
         outcome = attack.score(attacker)
         self.new_queries += counter.count
@@ -126,8 +135,10 @@ class Adversary:
         if key not in self._pools:
             public, defense = self._plan.public, self._threat.defense if defended else None
             learner = self._threat.shadow(public)
+            if (own := self._threat.reference) is not None:  # no id of theirs is in the pool
+                public = dataclasses.replace(own, ids=-1 - own.ids)
             if isinstance(defense, TrainingDefense):
-                learner, defense = defense.private(learner, public), None
+                learner, defense = self._threat.private(defense, learner, public), None
             shadows = train_shadows(self._lab, learner, plan, count)
             if defense:
                 shadows = applying.defend_shadows(self._lab, defense, shadows, public)
@@ -139,7 +150,9 @@ class Adversary:
         seed = derive_seed(self._seed, "public shadows")
         size = (len(known) + 1) // 2
         plan = ShadowPlan if known.person is None else MatchedPlan
-        return plan(known, known.take(slice(0)), size, seed, "public shadow", stacked=False)
+        return plan(
+            known, known.take(slice(0)), size, seed, "public shadow", False, self._plan.background
+        )
 
     def _tuned(self, denoiser: Denoiser, attack: Attack, records: Fold) -> Denoiser:
         """The variant with which the attack does best against a defended shadow of its own.

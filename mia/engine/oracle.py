@@ -1,13 +1,14 @@
 """All that an attack gets of a model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
-from mia.arrays import Floats
+from mia.arrays import Floats, Ints
 from mia.data.blinding import Fold
+from mia.data.noise import Noise
 from mia.data.records import Records
 from mia.lab.handles import LabModel, Method
 from mia.runtime.sealing import Sealed
@@ -24,6 +25,7 @@ class Oracle(LabModel):
 
     ask: Callable[[Method | None, Records], Floats]  # None: for the probabilities
     ask_tokens: Callable[[Records], Tokens]
+    ask_votes: Callable[[Records, Noise], Ints]
     released: Callable[[], Weights] | None
 
     @classmethod
@@ -49,8 +51,16 @@ class Oracle(LabModel):
                 counter.note(records)
             return model.tokens(records)
 
+        def ask_votes(records: Records, noise: Noise) -> Ints:
+            if counter:
+                counter.note_copies(records, noise)
+            return model.votes(records, noise)
+
         released = Sealed(model.weights) if with_weights else None
-        return cls(None, Sealed(ask), Sealed(ask_tokens), released)
+        return cls(None, Sealed(ask), Sealed(ask_tokens), Sealed(ask_votes), released)
+
+    def votes(self, records: Records, noise: Noise) -> Ints:
+        return self.ask_votes(records, noise)
 
     def tokens(self, records: Records) -> Tokens:
         return self.ask_tokens(records)
@@ -83,6 +93,12 @@ class QueryCounter:
 
     fold: Fold
     count: int = 0
+    copied: set[tuple[str, str]] = field(default_factory=set)  # folds share their votes
+
+    def note_copies(self, records: Records, noise: Noise) -> None:
+        if (key := (records.fingerprint, noise.fingerprint)) not in self.copied:
+            self.copied.add(key)
+            self.count += len(records) * noise.n_copies
 
     def note(self, records: Records) -> None:
         if not any(records is part for part in self.fold) and not self._are_given(records):

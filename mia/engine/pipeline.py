@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pandas as pd
 
-from mia.analysis import evaluation, findings
+from mia.analysis import canaries, evaluation, findings
 from mia.analysis.shift import shift
 from mia.analysis.subgroups import subgroups_of
 from mia.analysis.summary import AttackRow, Finding, Identity, Run, Subgroup
@@ -55,8 +55,15 @@ class Pipeline:
         self._groups = None if groups is None else groups.loc[blinded.record_ids]
         self._has_labels, self._has_people = has_labels, split.member.person is not None
         plan = MatchedPlan if self._has_people or blinded.key.n_folds > 1 else ShadowPlan
+        size = len(split.member)
+        if split.planting:  # that size would tell how many coins fell heads
+            size = (size + len(split.nonmember)) // 2
         self.plan = plan(
-            blinded.candidates, blinded.public, len(split.member), derive_seed(seed, "shadows")
+            blinded.candidates,
+            blinded.public,
+            size,
+            derive_seed(seed, "shadows"),
+            background=split.background,
         )
 
     def check(self, attacks: Sequence[Attack], means: Means) -> None:
@@ -93,11 +100,12 @@ class Pipeline:
         export_shadows: bool = False,
     ) -> Results:
         split, blinded = self.split, self.blinded
-        utility = evaluation.utility(blinded, target, self._has_labels)
+        real = Blinded.of(split.real, self._seed) if split.real else blinded
+        utility = evaluation.utility(real, target, self._has_labels)
         defense = None
         if undefended:
             defense = evaluation.cost_of_defense(
-                name_of(threat.defense), threat.informed, blinded, target, undefended
+                name_of(threat.defense), threat.informed, real, target, undefended
             )
         named = _by_name(attacks).items()
         rows, tables = zip(
@@ -110,7 +118,9 @@ class Pipeline:
         if not split.is_random:
             found += findings.mix_ups(blinded, target)
         if sizes := [size for row in rows if (size := row["shadow_size"])]:
-            found += findings.shadow_mismatch(min(sizes), len(split.member), threat.shadows_match)
+            found += findings.shadow_mismatch(
+                min(sizes), self.plan.target_size, threat.shadows_match
+            )
             found += findings.uninformed_attacker(defense)
         scores = pd.concat(tables, ignore_index=True)
         people = (
@@ -134,7 +144,8 @@ class Pipeline:
             "attacker": None,
             "release": None,
             "subject": self._identity(),
-            "subgroups": self._subgroups(tables),
+            "subgroups": None if split.planting else self._subgroups(tables),
+            "canaries": split.planting and canaries.described(split.planting, threat.defense),
         }
         summary, curves = concluded(run, scores, self._parts()), self._lab.ledger.curves
         arrays = None

@@ -47,8 +47,8 @@ def with_dp_sgd(model: Any, X: Any, y: Any, epsilon: float, seed: int = 0) -> An
     That is no proof of differential privacy: the pipeline's other steps are fitted without noise,
     and the noise follows from the seed.
     """
+    from mia.defenses.dp_sgd.mlp import train_private_mlp
     from mia.defenses.dp_sgd.privacy import Privacy
-    from mia.defenses.dp_sgd.training import train_private_mlp
     from mia.models.mlp import Mlp
 
     epochs = steps_of(model)[-1].max_iter

@@ -3,8 +3,9 @@
 import json
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,7 +14,8 @@ from scipy import special
 
 from mia.arrays import Floats, Ints
 from mia.data.batches import in_batches, in_equal_batches
-from mia.data.records import Records
+from mia.data.noise import Noise
+from mia.data.records import Records, digest
 from mia.errors import InputError, MiaError
 from mia.lab import reduced
 from mia.lab.cache import Cache, Entry, Save
@@ -91,6 +93,14 @@ class LabModel(ABC):
     def probabilities(self, records: Records) -> Floats:
         return special.softmax(self.logits(records).astype(np.float64), axis=1)
 
+    def votes(self, records: Records, noise: Noise) -> Ints:
+        """How many noisy copies of each record get each class. The copies are never stored."""
+        return noise.votes(self.asker(), records)
+
+    def asker(self) -> Callable[[Records], Floats]:
+        """For many queries whose logits are not worth keeping."""
+        return self.logits
+
     def steady_logits(self, records: Records) -> Floats:
         """Logits that do not depend, to the last bit, on which other records are asked for."""
         return self._per_class(self._outputs("steady_logits", records), records)
@@ -166,6 +176,14 @@ class MemoryModel(LabModel):
     seconds: float
     fresh: bool = True
     key: str = field(default_factory=lambda: uuid.uuid4().hex, compare=False)
+    _votes: dict[tuple[str, str], Ints] = field(default_factory=dict, compare=False, repr=False)
+
+    def votes(self, records: Records, noise: Noise) -> Ints:
+        if (
+            key := (digest(records.fingerprint, records.ids), noise.fingerprint)
+        ) not in self._votes:
+            self._votes[key] = super().votes(records, noise)
+        return self._votes[key]
 
     def tokens(self, records: Records) -> Tokens:
         """Saved log-probabilities have only some of the columns."""
@@ -218,18 +236,28 @@ class CachedModel(LabModel):
         if method == "passing_logits":
             return self._query(self.recipe.load(self.entry.folder), method, records)
 
+        # The weights are not kept: a pool of forests would not fit in memory.
+        return self._kept(
+            _KINDS.get(method, "outputs"),
+            records.fingerprint,
+            lambda: self._query(self.recipe.load(self.entry.folder), method, records),
+        )
+
+    def votes(self, records: Records, noise: Noise) -> Ints:
+        data = digest(records.fingerprint, noise.fingerprint)
+        return self._kept("outputs", data, partial(super().votes, records, noise))
+
+    def asker(self) -> Callable[[Records], Floats]:
+        return MemoryModel(self.recipe, self.recipe.load(self.entry.folder), 0).logits
+
+    def _kept(self, kind: str, data: str, query: Callable[[], np.ndarray]) -> np.ndarray:
         def compute() -> Save:
-            # The weights are not kept: a pool of forests would not fit in memory.
-            outputs = self._query(self.recipe.load(self.entry.folder), method, records)
+            outputs = query()
             return lambda folder: np.save(folder / _OUTPUTS, outputs, allow_pickle=False)
 
         # By the weights' digest, so that a model trained anew never meets older outputs. The
         # recipe counts too, as the same weights answer differently under another activation.
-        key = {
-            "model": self.entry.digest,
-            "entry": self.entry.folder.name,
-            "data": records.fingerprint,
-        }
-        stored = self.cache.get(_KINDS.get(method, "outputs"), key, compute)
+        key = {"model": self.entry.digest, "entry": self.entry.folder.name, "data": data}
+        stored = self.cache.get(kind, key, compute)
         self.ledger.note(stored)
         return np.asarray(np.load(stored.folder / _OUTPUTS, mmap_mode="r"))

@@ -8,6 +8,7 @@ import numpy as np
 
 from mia.arrays import Floats, Ints, Mask
 from mia.data.records import Records, digest
+from mia.data.split import mixed_in
 from mia.lab.handles import LabModel, signal_of
 from mia.lab.lab import Job, Lab
 from mia.runtime import progress
@@ -34,6 +35,7 @@ class ShadowPlan:
     seed: int
     name: str = "shadow"
     stacked: bool = True  # False where one shadow is the rule, and a stack would be wasted
+    background: Records | None = None  # every shadow trains on these too
 
     @property
     def group_size(self) -> int:
@@ -61,10 +63,11 @@ class ShadowPlan:
 
     def job(self, index: int) -> Job:
         rows = self.rows(index)
+        known = [] if self.background is None else [self.background.fingerprint]
         return Job(
             f"{self.name} {index}",
-            digest(self.pool.fingerprint, rows),
-            partial(self.pool.take, rows),
+            digest(self.pool.fingerprint, rows, *known),
+            lambda: mixed_in(self.pool.take(rows), self.background),
             derive_seed(self.seed, "model", index),
         )
 

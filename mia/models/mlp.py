@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 from mia.data.modalities.encoding import Encoder
 from mia.data.records import Records
 from mia.settings import Count, Fraction, Natural, Positive, Several, settings
+from mia.training.base import BatchLoss
 from mia.training.recipe import Activation, NetworkRecipe
 
 if TYPE_CHECKING:
@@ -30,8 +31,12 @@ class Mlp(NetworkRecipe):
         cells = n_records * Encoder.fit(records.features).width
         return min(max(_GPU_STACK_CELLS // cells, 1), _GPU_STACK)
 
-    def fit(self, records: Records, seed: int) -> "MlpModel":
-        return self.fit_stack([records], [seed])[0]
+    def fit(self, records: Records, seed: int, loss: BatchLoss | None = None) -> "MlpModel":
+        if loss is None:
+            return self.fit_stack([records], [seed])[0]
+        from mia.models.mlp_training import train_mlps
+
+        return train_mlps(self, [records], [seed], loss)[0]
 
     def fit_stack(self, datasets: Sequence[Records], seeds: Sequence[int]) -> list["MlpModel"]:
         from mia.models.mlp_training import train_mlps

@@ -13,7 +13,8 @@ from mia.data.modalities.encoding import Encoder
 from mia.data.records import Records
 from mia.tasks.base import Loss
 from mia.tasks.regression import moments
-from mia.training.losses import LOSSES
+from mia.training.base import BatchLoss
+from mia.training.losses import LOSSES, padded_logits
 from mia.training.network import TrainedNetwork
 from mia.training.open_network import OpenNetwork
 from mia.training.opened.dense import dense_network
@@ -65,10 +66,15 @@ def untrained(
 
 class MlpTraining(StackTraining):
     def __init__(
-        self, stack: MlpStack, recipe: NetworkRecipe, inputs: Tensor, labels: Tensor, loss: Loss
+        self,
+        stack: MlpStack,
+        recipe: NetworkRecipe,
+        inputs: Tensor,
+        labels: Tensor,
+        loss: Loss | BatchLoss,
     ) -> None:
         super().__init__(stack, recipe)
-        (n_networks, n_records), self.loss = labels.shape[:2], LOSSES[loss]
+        (n_networks, n_records), self.loss = labels.shape[:2], loss
         self.inputs = nn.Buffer(inputs.flatten(0, 1), persistent=False)
         self.labels = nn.Buffer(labels.flatten(0, 1), persistent=False)
         self.offsets = nn.Buffer(torch.arange(n_networks)[:, None] * n_records, persistent=False)
@@ -76,15 +82,21 @@ class MlpTraining(StackTraining):
     def losses(self, rows: Tensor) -> Tensor:
         flat = (rows + self.offsets).flatten()
         outputs = self.stack(self.inputs.index_select(0, flat).unflatten(0, rows.shape))
+        if callable(self.loss):
+            batches = zip(padded_logits(outputs), self.labels[flat].view(rows.shape), strict=True)
+            return torch.stack([self.loss(*batch) for batch in batches])
         return (
-            self.loss(outputs.flatten(0, 1), self.labels[flat], reduction="none")
+            LOSSES[self.loss](outputs.flatten(0, 1), self.labels[flat], reduction="none")
             .view(len(rows), -1)
             .mean(1)
         )
 
 
 def train_mlps(
-    recipe: NetworkRecipe, datasets: Sequence[Records], seeds: Sequence[int]
+    recipe: NetworkRecipe,
+    datasets: Sequence[Records],
+    seeds: Sequence[int],
+    loss: BatchLoss | None = None,
 ) -> list[MlpModel]:
     """One model per dataset. The datasets are equal in size."""
     n_records, task = len(datasets[0]), datasets[0].task
@@ -105,7 +117,7 @@ def train_mlps(
     ]
     stack = MlpStack(networks, recipe.activation)
     training = MlpTraining(
-        stack, recipe, torch.from_numpy(inputs), torch.from_numpy(labels), task.loss
+        stack, recipe, torch.from_numpy(inputs), torch.from_numpy(labels), loss or task.loss
     )
     training.run(n_records, generators)
     curves = np.transpose(training.epoch_losses).tolist()

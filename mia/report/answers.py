@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from mia.analysis import verdict
+from mia.analysis.canaries import is_refuted, refutation
 from mia.analysis.summary import Summary
 from mia.analysis.words import listed
 
@@ -30,9 +31,15 @@ def _may_it_ship(summary: Summary) -> tuple[str, str]:
             "Not on this test",
             "Something is wrong with the data or with how the model was asked.",
         )
+    if is_refuted(summary):
+        return "No", "Its training is less private than it claims."
+    if summary["canaries"]:
+        return "Not on this test", "This tests the training on planted records, and no real model."
     if not (gate := summary.get("gate")):
         return "No limit was set", "This test measures the leak, and does not judge it."
     limit = f"the limit of {_of_thousand(gate['max_tpr'])} in 1,000"
+    if gate["outcome"] == "passed" and (weaker := verdict.weaker_attacker(summary)):
+        return "Only against a weaker attacker", f"The leak is within {limit} for {weaker}."
     return {
         "passed": ("Yes, within the limit", f"The leak is shown to be within {limit}."),
         "exceeded": ("No", f"The leak is shown to be above {limit}."),
@@ -82,6 +89,9 @@ def _attacker(summary: Summary) -> str:
 def _next(summary: Summary) -> str:
     if doubts := verdict.doubts(summary):
         return doubts[0]
+    if summary["canaries"]:
+        found = refutation(summary)
+        return found[0]["message"] if found else "Audit the real model on its own records too."
     gate, lacks = summary.get("gate"), verdict.lacks_of(summary)
     if not gate:
         limit = "Decide how much leakage is acceptable, and test again with that limit (max_tpr)."
@@ -110,10 +120,18 @@ def how_to_repeat(summary: Summary) -> str:
     config = summary["config"]
     if summary["release"] is None:
         return "Run the experiment again with the settings under config in results.json."
+    if planted := summary["canaries"]:
+        return (
+            f"mia.audit_epsilon(train, records, epsilon={planted['claimed_epsilon']:g}, "
+            f"delta={planted['delta']:g}, kind={planted['kind']!r}, "
+            f"n_canaries={summary['records']['member'] + summary['records']['nonmember']}, "
+            f"release={config['release']!r}, seed={config['seed']})"
+        )
     shadows = max(row["n_shadows"] for row in summary["attacks"])
     options = {name: config.get(name) for name in ("fpr", "max_tpr", "release", "seed")}
     options |= {"n_shadows": shadows or None, "allow_weak": config.get("allow_weak") or None}
     if any(lack["kind"] == "chosen_attacks" for lack in verdict.lacks_of(summary)):
         options["attacks"] = [row["name"] for row in summary["attacks"]]
     given = ", ".join(f"{name}={value!r}" for name, value in options.items() if value is not None)
-    return f"mia.audit(model, members, nonmembers, {given})"
+    others = "nonmembers_left_for_the_verdict" if "hardening" in summary else "nonmembers"
+    return f"mia.audit(model, members, {others}, {given})"

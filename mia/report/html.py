@@ -6,6 +6,7 @@ import json
 from typing import Any
 
 from mia.analysis import exposure
+from mia.analysis.canaries import claim_in_words, is_refuted
 from mia.analysis.verdict import unit_of
 from mia.analysis.words import epsilon_worth_stating, percent, scale_in_words
 from mia.report import plots
@@ -42,6 +43,8 @@ def render(results: Measured) -> str:
         answers=answers_of(summary),
         repeat=how_to_repeat(summary),
         claimed_epsilon=(summary["config"].get("defense") or {}).get("epsilon"),
+        one_run=summary["canaries"] and claim_in_words(summary),
+        is_refuted=is_refuted(summary),
         tradeoff="hardening" in summary
         and embedded(plots.trials_figure(summary["hardening"], level, summary["gate"]["max_tpr"])),
         roc=embedded(plots.roc_figure(results)),

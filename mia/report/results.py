@@ -11,6 +11,7 @@ from zipfile import BadZipFile
 import numpy as np
 import pyarrow as pa
 
+from mia.analysis.canaries import is_refuted
 from mia.analysis.summary import Run
 from mia.data.io.array_files import read_arrays
 from mia.data.io.table_file import read_parquet
@@ -43,6 +44,11 @@ class Results(Measured):
         >>> Results.load("run").summary["verdict"]["outcome"]
         'leaks'
     """
+
+    @property
+    def refutes_claim(self) -> bool:
+        """Whether canaries have shown an epsilon above the claimed one."""
+        return is_refuted(self.summary)
 
     def to_dict(self) -> dict[str, Any]:
         """What results.json holds."""

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from mia.analysis.canaries import claim_in_words
 from mia.analysis.exposure import group_name
 from mia.analysis.summary import GroupRow, LevelFigures, Summary
 from mia.analysis.verdict import level_of, unit_of
@@ -38,13 +39,22 @@ def terminal() -> Console:
 def _print(console: Console, summary: Summary) -> None:
     target, sizes = summary["target"], summary["records"]
     members, others = f"{sizes['member']:,} members", f"{sizes['nonmember']:,} non-members"
+    if planted := summary["canaries"]:
+        members = f"{planted['real_members']:,} real members"
+        others = f"{planted['real_nonmembers']:,} non-members"
     if target["train_accuracy"] is not None:
         members = f"accuracy {target['train_accuracy']:.1%} on {members}"
         others = f"{target['test_accuracy']:.1%} on {others}"
     elif target["train_score"] is not None:
         members = f"{target['metric']} {target['train_score']:.3f} on {members}"
         others = f"{target['test_score']:.3f} on {others}"
-    console.print(f"\nTarget: {members}, {others}")
+    if not planted or planted["real_nonmembers"]:
+        console.print(f"\nTarget: {members}, {others}")
+    if planted:
+        console.print(
+            f"Canaries: {sizes['member']:,} trained on and {sizes['nonmember']:,} left out, by a "
+            "fair coin. The rates below count those."
+        )
     if people := summary["people"]:
         console.print(
             f"Those are the rows of {people['member']:,} and {people['nonmember']:,} people. "
@@ -81,7 +91,9 @@ def _print(console: Console, summary: Summary) -> None:
     if verdict["severity"]:
         console.print(scale_in_words(level_of(summary)))
     bound = epsilon_worth_stating(summary["epsilon"]["lower_bound"])
-    if verdict["outcome"] == "leaks" and bound:
+    if planted:
+        console.print(claim_in_words(summary))
+    elif verdict["outcome"] == "leaks" and bound:
         console.print(f"The model's epsilon is at least {bound}, with 95% confidence.")
     if gate := summary.get("gate"):
         console.print(f"Gate: {gate['outcome']}. {gate['message']}")

@@ -10,6 +10,7 @@ from mia.analysis.verdict import concluded
 _RUN = {
     "data": None, "sweep": None, "task": "classification", "people": None, "folds": 1,
     "defense": None, "attacker": None, "release": None, "subject": None, "subgroups": None,
+    "canaries": None,
 }  # fmt: skip
 _ATTACK = {
     "shadow_size": None,

@@ -157,6 +157,7 @@ def _log_outcome(run: Any, results: Results) -> None:
         metrics["defense/l1_distortion"] = defense["l1_distortion"]
         metrics["defense/labels_changed"] = defense["labels_changed"]
         metrics["defense/undefended_test_accuracy"] = defense["undefended"]["test_accuracy"]
+    metrics["epsilon_lower_bound"] = summary["epsilon"]["lower_bound"]
     metrics["models_trained"] = summary["models_trained"]
     table = wandb.Table(columns=["attack", "level", "threshold", *_RATES, "pinball_loss"])
     curve = wandb.Table(columns=["attack", "fpr", "tpr"])

@@ -132,3 +132,6 @@ def is_trained(learner: Learner | None) -> TypeGuard[MaybeTrained]:
 class Tunable(Protocol):
     def suggest(self, trial: Any) -> dict[str, Any]:
         """Values for some of the recipe's fields, drawn through an Optuna trial."""
+
+
+type BatchLoss = Callable[[Any, Any], Any]  # tensors: of a batch's logits and labels, one number

@@ -1,31 +1,79 @@
-"""What each defense costs and what it leaves to an informed attacker, on Location."""
+"""What each defense costs, and what it leaves to an informed attacker, on Location."""
 
 import argparse
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 
-from mia.report.results import Results
-from scripts.measure import RUN_PY
+from mia.attacks.boundary import Boundary
+from mia.attacks.combined import Combined
+from mia.attacks.learned import Learned
+from mia.attacks.lira import Lira
+from mia.data.canaries import CanarySplit
+from mia.data.sources.shokri import Location
+from mia.data.split import RandomSplit
+from mia.defenses.dp_sgd import DpSgd
+from mia.defenses.label_only import LabelOnly
+from mia.defenses.memguard import MemGuard
+from mia.defenses.rounding import Round
+from mia.defenses.top_k import TopK
+from mia.experiment import Experiment
+from mia.models.mlp import Mlp
+from scripts.benchmarks.attack_suite import ONE_CORE
+from scripts.measure import markdown, tprs_in
 
-DEFENSES = ["none", "top_k", "round", "memguard", "label_only", "dp_sgd"]
-HEADER = """\
-| `defense=` | Test accuracy | L1 distortion | `classifier` accuracy | `lira` AUC | `lira` TPR \
-| Its FPR |
-|---|--:|--:|--:|--:|--:|--:|"""
+DEFENSES = {
+    "none": None,
+    "top_k": TopK(),
+    "round": Round(),
+    "memguard": MemGuard(**ONE_CORE),
+    "label_only": LabelOnly(),
+    "dp_sgd": DpSgd(),
+}
+BY_ANSWERS = [Lira(n_shadows=4), Learned(**ONE_CORE)]
+HEADER = [
+    "`defense=`",
+    "Accuracy",
+    "Without `boundary`",
+    "Average records",
+    "By",
+    "Canaries",
+    "Epsilon",
+]
 
 
-def figures(classifier: dict, lira: dict) -> list[float]:
-    point = lira["attacks"][0]["at_fpr"][0]["calibrated"]
+def row(name: str, arguments: argparse.Namespace) -> list[str]:
+    last = Boundary(budget=arguments.budget, n_shadows=4, **ONE_CORE)
+    attacks = [*BY_ANSWERS, Combined(**ONE_CORE) if name in ("none", "dp_sgd") else last]
+    average, planted = (
+        [
+            Experiment(
+                dataset=Location(),
+                target=Mlp(**ONE_CORE),
+                attacks=attacks,
+                defense=DEFENSES[name],
+                split=split,
+                seed=seed,
+                data_dir=arguments.data,
+                cache_dir=arguments.out,
+            ).run()
+            for seed in range(arguments.seeds)
+        ]
+        for split in (RandomSplit(), CanarySplit())
+    )
+    usual, worst = (
+        {attack: np.mean([tprs_in(run)[attack] for run in runs]) for attack in tprs_in(runs[0])}
+        for runs in (average, planted)
+    )
+    best = max(usual, key=usual.get)
     return [
-        lira["target"]["test_accuracy"],
-        lira["defense"]["l1_distortion"] if lira["defense"] else 0,
-        classifier["attacks"][0]["accuracy"],
-        lira["attacks"][0]["auc"],
-        point["tpr"],
-        point["fpr"],
+        f"`{name}`",
+        f"{np.mean([run.summary['target']['test_accuracy'] for run in average]):.1%}",
+        f"{max(tpr for attack, tpr in usual.items() if attack != 'boundary'):.1%}",
+        f"{usual[best]:.1%}",
+        f"`{best}`",
+        f"{max(worst.values()):.1%}",
+        f"{np.mean([run.summary['epsilon']['lower_bound'] for run in planted]):.2f}",
     ]
 
 
@@ -33,22 +81,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds location/")
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--budget", type=int, default=300, help="of boundary")
     parser.add_argument("--out", type=Path, default=Path("outputs/defense_table"))
     arguments = parser.parse_args()
-    n, out = arguments.seeds, arguments.out
-    sweep = [f"seed=range({n})", "attack.n_shadows=4", "fpr=0.01"]
-    data = ["dataset=location", f"data_dir={arguments.data}", f"cache_dir={out / 'cache'}"]
-    print(HEADER)
+    print(markdown(HEADER, []), end="")
     for name in DEFENSES:
-        runs = []
-        for attack in ("classifier", "lira"):
-            folder = out / name / attack
-            chosen = [f"defense={name}", f"attack={attack}", f"hydra.sweep.dir={folder}"]
-            subprocess.run([*RUN_PY, "-m", *data, *sweep, *chosen], stdout=sys.stderr, check=True)
-            runs.append([Results.load(folder / str(job)).summary for job in range(n)])
-        means = np.mean(list(map(figures, *runs)), axis=0)
-        formats = (".1%", ".3f", ".1%", ".3f", ".1%", ".1%")
-        print(f"| `{name}` | {' | '.join(map(format, means, formats))} |", flush=True)
+        print(f"| {' | '.join(row(name, arguments))} |", flush=True)
 
 
 if __name__ == "__main__":

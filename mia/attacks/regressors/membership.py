@@ -14,7 +14,7 @@ class AttackNetwork(AttackNetworkSettings):
 
     version: ClassVar[int] = 1
 
-    def fit(self, records: Records, seed: int) -> Any:
+    def fit(self, records: Records, seed: int) -> Any:  # type: ignore[override]
         from mia.attacks.regressors.membership_training import train_attack_network
 
         return train_attack_network(self, records, seed)

@@ -16,6 +16,7 @@ from mia.attacks.surrogate.evidence import TargetEvidence
 from mia.attacks.surrogate.neighbours import Neighbours
 from mia.attacks.surrogate.pulls import PullNeighbours
 from mia.attacks.surrogate.tokens import TokenEvidence
+from mia.data.modalities.distortions import Distortion
 from mia.data.modalities.encoding import Encoder as Encoder
 from mia.data.modalities.images import are_images as are_images
 from mia.data.records import Records
@@ -42,6 +43,9 @@ class NeighbourAttack(QueryingAttack):
         super().check(records)
         if self.backbone and records.modality.has_pixels:
             self.backbone.check(records)
+
+    def distortions(self, records: Records) -> tuple[Distortion, ...]:
+        return records.modality.distortions
 
     def gather(
         self,
@@ -74,6 +78,7 @@ class NeighbourAttack(QueryingAttack):
                     records=records.take(places),
                     known=(places >= len(parts[0])) | transductive,
                     views=self.views(attacker.public),
+                    distortions=self.distortions(attacker.public),
                     backbone=self.backbone,
                     hardware=self.hardware,
                 )

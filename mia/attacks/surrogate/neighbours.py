@@ -43,16 +43,20 @@ class Neighbours(ABC):
     records: Records
     known: Mask  # the rows whose answers may be fitted
     views: Sequence[View]
+    distortions: Sequence[Distortion]
     backbone: Backbone | None
     hardware: Hardware
 
     def target_evidence(self) -> Floats:
         """The columns that `TargetEvidence` names."""
         outputs, target = self._target_outputs, self.attacker.target
-        distorted = [self._outputs(target, [view]) for view in self.records.modality.distortions]
+        distorted = [self._outputs(target, [view]) for view in self.distortions]
 
         def compute() -> Floats:
-            with_trees = not distorted and len(self.records.classes) <= MAX_TREE_OUTPUTS
+            with_trees = (
+                not self.records.modality.has_pixels
+                and len(self.records.classes) <= MAX_TREE_OUTPUTS
+            )
             by_kernel = partial(self._residuals, [outputs, *distorted])
             trees = self._tree_jobs(outputs) if with_trees else []
             votes = [lambda: self._label_votes] * self._reads_labels  # it is kept

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from mia.cli.config import explained
 from mia.cli.sweeps.shares import Shares
-from mia.errors import MiaError, first_line
+from mia.errors import ClaimRefutedError, MiaError, first_line
 from mia.report.results import ERROR_FILE
 from mia.runtime import progress
 from mia.runtime.cores import usable_cores
@@ -73,6 +73,9 @@ class Recorded:
         try:
             with explained(), threadpool_limits(granted):
                 self.task(config)
+        except ClaimRefutedError as error:
+            self.outcomes[job] = JobState("done", folder, str(error), error.exit_status)
+            return
         except MiaError as error:
             self.outcomes.fail(job, " ".join(str(error).split()), error.exit_status)
         except Exception as error:

@@ -15,11 +15,12 @@ from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig, OmegaConf, open_dict, read_write
 
+from mia.analysis.words import listed
 from mia.cli.config import build, explained, resolve
 from mia.cli.sweeps.grid import Job, jobs_of
 from mia.cli.sweeps.outcomes import JobStates, Recorded
 from mia.cli.sweeps.shares import Shares
-from mia.errors import InputError, MiaError, first_line
+from mia.errors import ClaimRefutedError, InputError, MiaError, first_line
 from mia.experiment import Experiment
 from mia.report.comparison.comparison import Comparison
 from mia.report.comparison.tables import print_comparison
@@ -139,6 +140,10 @@ def _sum_up(jobs: Sequence[Job], outcomes: JobStates, folder: Path) -> None:
         print_comparison(Comparison.of(done))
         progress.say(f"For plots and other formats: mia compare {folder}")
     if not (failed := [(n, outcome) for n, outcome in enumerate(ended) if outcome.state != "done"]):
+        if refuted := [str(n) for n, outcome in enumerate(ended) if outcome.exit_status]:
+            raise ClaimRefutedError(
+                f"The canaries refute the claimed epsilon in job {listed(refuted)}."
+            )
         return
     common = set.intersection(*map(set, jobs))
     for number, outcome in failed[:_FAILURES_NAMED]:

@@ -38,7 +38,7 @@ class PrivateLearner:
 
     def fit(self, records: Records, seed: int) -> Model:
         if isinstance(self.learner, Mlp):
-            from mia.defenses.dp_sgd.training import train_private_mlp
+            from mia.defenses.dp_sgd.mlp import train_private_mlp
 
             return train_private_mlp(self.learner, self.privacy, records, self.reference, seed)
         if isinstance(self.learner, CausalLm | TextClassifier):

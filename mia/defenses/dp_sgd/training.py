@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pytorch_lightning as pl
 import torch
 from opacus.accountants.utils import get_noise_multiplier
@@ -15,21 +14,15 @@ from opacus.utils.uniform_sampler import UniformWithReplacementSampler
 from torch import Tensor, func, nn
 from torch.nn import functional
 
-from mia.data.records import Records
 from mia.defenses.dp_sgd.privacy import Privacy
 from mia.errors import InputError
-from mia.models.mlp import Mlp
-from mia.models.mlp_training import MlpModel, encoder_for, untrained
 from mia.runtime import progress
-from mia.runtime.devices import prepare_device, seeded
+from mia.runtime.devices import seeded
 from mia.runtime.seeds import derive_seed
 from mia.training import loop
 from mia.training.base import Curves
 from mia.training.graphs import set_rate
 from mia.training.losses import padded_logits
-from mia.training.network import label_tensor
-from mia.training.stack import MlpStack
-from mia.training.stack_loop import optimizer_of
 
 _GRADIENT_CELLS = {"cpu": 1 << 22, "cuda": 1 << 29}  # per-record gradients held at once
 
@@ -62,6 +55,8 @@ def noise_multiplier(privacy: Privacy, sample_rate: float, steps: int) -> float:
 
 
 class PrivateTraining(pl.LightningModule):
+    optimizer_kind = DPOptimizer
+
     def __init__(self, network: nn.Module, course: Course, privacy: Privacy, seed: int) -> None:
         super().__init__()
         self.automatic_optimization = False
@@ -83,7 +78,7 @@ class PrivateTraining(pl.LightningModule):
             loop.fit(self, batches, device, max_epochs=self.course.epochs)
 
     def configure_optimizers(self) -> DPOptimizer:
-        return DPOptimizer(
+        return self.optimizer_kind(
             self.course.optimizer(),
             noise_multiplier=self.multiplier,
             max_grad_norm=self.privacy.max_grad_norm,
@@ -94,16 +89,19 @@ class PrivateTraining(pl.LightningModule):
     def training_step(self, rows: list[int], step: int) -> None:
         optimizer: Any = self.trainer.optimizers[0]
         set_rate(optimizer, self.course.rate(self.current_epoch * self.steps + step, self.steps))
+        self._step(optimizer, torch.tensor(rows, dtype=torch.int64))
+        self._advance(1)
+
+    def _step(self, optimizer: Any, rows: Tensor) -> None:
         weights = {name: w for name, w in self.network.named_parameters() if w.requires_grad}
         at_once = _GRADIENT_CELLS[self.device.type] // sum(map(Tensor.numel, weights.values()))
-        parts = torch.tensor(rows, dtype=torch.int64).split(max(at_once, 2))
+        parts = rows.split(max(at_once, 2))
         for number, part in enumerate(parts, 1):  # an empty batch is one part, and gets its noise
             for name, gradients in self._gradients(weights, part).items():
                 weights[name].grad_sample = gradients  # type: ignore[attr-defined]
             optimizer.signal_skip_step(number < len(parts))
             optimizer.step()
             optimizer.zero_grad(set_to_none=True)
-        self._advance(1)
 
     def on_train_epoch_end(self) -> None:
         if self._losses:
@@ -128,23 +126,3 @@ class PrivateTraining(pl.LightningModule):
         )
         self._losses.append(losses)
         return gradients
-
-
-def train_private_mlp(
-    recipe: Mlp, privacy: Privacy, records: Records, reference: Records, seed: int
-) -> MlpModel:
-    device, encoder = prepare_device(recipe.hardware), encoder_for(recipe, reference)
-    weights = untrained(recipe, encoder, records, torch.Generator().manual_seed(seed))
-    stack = MlpStack([weights], recipe.activation)
-    encoded = torch.from_numpy(encoder.transform(records.features)[:, np.newaxis]).to(device)
-    course = Course(
-        inputs=lambda rows: encoded[rows],
-        labels=label_tensor(records),
-        epochs=recipe.epochs,
-        batch_size=recipe.batch_size,
-        optimizer=lambda: optimizer_of(recipe, stack),
-        rate=lambda step, steps: recipe.rate(step // steps),
-    )
-    training = PrivateTraining(stack, course, privacy, seed)
-    training.run(device)
-    return MlpModel(recipe, encoder, stack.network(0), training.curves)

@@ -47,6 +47,7 @@ class MemGuard:
     hardware: Hardware = field(default=Hardware(), compare=False)
 
     name: ClassVar[str] = "memguard"
+    keeps_labels: ClassVar[bool] = True
 
     @property
     def learner(self) -> DefenseNetwork:

@@ -10,6 +10,7 @@ from mia.settings import Count, Positive, settings
 from mia.settings import Natural as Natural
 from mia.settings import Several as Several
 from mia.tasks.next_token import NextToken
+from mia.training.base import BatchLoss
 from mia.training.language.recipe import TuningRecipe as TuningRecipe
 from mia.training.language.wording import Template as Template
 from mia.training.language.wording import Wording as Wording
@@ -73,10 +74,16 @@ class TextClassifier(TextTarget):
                 "dataset.label, or choose target=causal_lm."
             )
 
-    def fit(self, records: Records, seed: int, teach: "Teach | None" = None) -> Any:
+    def fit(
+        self,
+        records: Records,
+        seed: int,
+        teach: "Teach | None" = None,
+        loss: BatchLoss | None = None,
+    ) -> Any:
         from mia.models.language.classifier import TunedClassifier
 
-        return TunedClassifier.fit(self, records, seed, teach)
+        return TunedClassifier.fit(self, records, seed, teach, loss)
 
     def load(self, folder: Path) -> Any:
         from mia.models.language.classifier import TunedClassifier

@@ -17,7 +17,7 @@ from mia.data.records import Records
 from mia.models.language.recipe import TextTarget
 from mia.models.language.weights import save_tuned, untuned, with_tuned
 from mia.runtime.devices import prepare_device
-from mia.training.base import Curves
+from mia.training.base import BatchLoss, Curves
 from mia.training.language import loop, pretrained
 from mia.training.language.classifier import Classifier
 from mia.training.weights import Traceable
@@ -32,7 +32,14 @@ class TunedClassifier:
     curves: Curves
 
     @classmethod
-    def fit(cls, recipe: TextTarget, records: Records, seed: int, teach: loop.Teach | None) -> Self:
+    def fit(
+        cls,
+        recipe: TextTarget,
+        records: Records,
+        seed: int,
+        teach: loop.Teach | None,
+        own_loss: BatchLoss | None = None,
+    ) -> Self:
         recipe.check(records)
         own = _untuned(recipe, len(records.classes), seed)
         texts = own.encoded(as_texts(records.features).strings)
@@ -40,7 +47,7 @@ class TunedClassifier:
         def learn(rows: Ints) -> Tensor:
             logits = own.forward(*own.padded([texts[row] for row in rows]))
             labels = torch.from_numpy(records.labels[rows]).to(logits.device, torch.int64)
-            (loss := functional.cross_entropy(logits.float(), labels)).backward()
+            (loss := (own_loss or functional.cross_entropy)(logits.float(), labels)).backward()
             return loss.detach()
 
         lesson = loop.Lesson(recipe, own.module, len(records), learn)

@@ -20,7 +20,7 @@ from mia.models.vision import architectures, zoo
 from mia.models.vision.recipe import LIBRARIES, ClassifierSettings
 from mia.models.vision.torchvision_zoo import as_published
 from mia.runtime.devices import prepare_device, seeded
-from mia.training.base import Curves
+from mia.training.base import BatchLoss, Curves
 from mia.training.images import network
 from mia.training.images.feed import Feed
 from mia.training.images.inputs import Transform
@@ -92,8 +92,12 @@ class ImageClassifier:
 
 
 class ClassifierTraining(ImageTraining):
+    own_loss: BatchLoss | None = None
+
     def loss(self, outputs: Tensor, rows: Tensor) -> Tensor:
         labels, smoothing = self.targets["labels"][rows], self.schedule.label_smoothing
+        if self.own_loss:
+            return self.own_loss(outputs, labels)
         return functional.cross_entropy(outputs, labels, label_smoothing=smoothing)
 
 
@@ -111,7 +115,11 @@ def untrained_classifier(
 
 
 def fit_classifier(
-    recipe: ClassifierSettings, records: Records, seed: int, checkpoint: Path | None
+    recipe: ClassifierSettings,
+    records: Records,
+    seed: int,
+    checkpoint: Path | None,
+    loss: BatchLoss | None = None,
 ) -> ImageClassifier:
     model = untrained_classifier(recipe, records, seed)
     for file in recipe.files:
@@ -124,6 +132,7 @@ def fit_classifier(
         model.module, model.preprocessing, images, recipe.schedule, recipe.hardware, seed
     )
     training.targets["labels"] = label_tensor(records)
+    training.own_loss = loss
     training.run(checkpoint)
     return dataclasses.replace(model, curves=training.curves)
 

@@ -9,6 +9,7 @@ from mia.data.records import Records
 from mia.errors import InputError
 from mia.models.vision.recipe import LIBRARIES, ClassifierSettings
 from mia.settings import Count, settings
+from mia.training.base import BatchLoss
 from mia.training.images.preprocessing import Preprocessing
 from mia.training.schedules import ScheduleName
 
@@ -35,10 +36,16 @@ class ConvNet(ClassifierSettings):
 
         untrained_classifier(self, records, seed=0).logits(records.take(slice(2)))
 
-    def fit(self, records: Records, seed: int, checkpoint: Path | None = None) -> "ImageClassifier":
+    def fit(
+        self,
+        records: Records,
+        seed: int,
+        checkpoint: Path | None = None,
+        loss: BatchLoss | None = None,
+    ) -> "ImageClassifier":
         from mia.models.vision.classifier import fit_classifier
 
-        return fit_classifier(self, records, seed, checkpoint)
+        return fit_classifier(self, records, seed, checkpoint, loss)
 
     def load(self, folder: Path) -> "ImageClassifier":
         from mia.models.vision.classifier import ImageClassifier

@@ -10,9 +10,9 @@ import warnings
 from pathlib import Path
 
 import pandas as pd
-from sklearn.metrics import roc_curve
 
 from scripts.benchmarks.race import cases, standings
+from scripts.measure import tpr_at_one_percent
 
 LIRAS = [
     f"lira {count} {mode} {variance}"
@@ -35,11 +35,8 @@ TIME_TRIALS = [
 ]
 
 
-def tpr_at_one_percent(scores) -> float:
-    """The one scorer, which is none of the tools'."""
-    is_member = [True] * cases.SIZE + [False] * (len(scores) - cases.SIZE)
-    fpr, tpr, _ = roc_curve(is_member, scores, drop_intermediate=False)
-    return tpr[fpr <= 0.01].max()
+def tpr_of(scores) -> float:
+    return tpr_at_one_percent([True] * cases.SIZE + [False] * (len(scores) - cases.SIZE), scores)
 
 
 def heat(python: Path, tool: str, cores: int, names: list[str], case: Path) -> list[dict]:
@@ -53,7 +50,7 @@ def heat(python: Path, tool: str, cores: int, names: list[str], case: Path) -> l
     if process.returncode:
         sys.exit(process.stderr)
     return [
-        {"tool": tool, "cores": cores, "attack": name, "tpr": tpr_at_one_percent(scores)}
+        {"tool": tool, "cores": cores, "attack": name, "tpr": tpr_of(scores)}
         | {"seconds": seconds, "fitting": fitting}
         for name, scores, seconds, fitting in pickle.loads(out.read_bytes())
     ]
