@@ -151,7 +151,7 @@ class Audit:
         with scratch_folder() as cache:
             lab = Lab(cache)
             pipeline = self._pipeline(lab, subject, rows)
-            ids, source = pipeline.blinded.record_ids, subject.source
+            ids, source = pipeline.blinded.all_ids, subject.source
             probes = bool(source) and subject.records.task.has_classes and hides_scores(noticed)
             alters = probes or any(needs_of(a).live_queries for a in self._chosen(subject, None))
             refit = (

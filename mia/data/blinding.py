@@ -38,6 +38,7 @@ class Blinded:
     record_ids: Ints  # of each candidate in the dataset
     lots: Ints  # a random order of the candidates' people, in which they are dealt into folds
     files: np.ndarray | None  # of each candidate, if it is an image file
+    all_ids: Ints  # in the dataset, of `everyone`
 
     @classmethod
     def of(cls, split: Split, seed: int) -> "Blinded":
@@ -47,7 +48,7 @@ class Blinded:
         candidates = Records.concatenate(parts)
         candidates = candidates.take(order := candidates.people.shuffled_rows(rng))
         public = split.public.take(split.public.people.shuffled_rows(rng))
-        record_ids, files = candidates.ids, None
+        record_ids, all_ids, files = candidates.ids, np.r_[candidates.ids, public.ids], None
         if isinstance(candidates.features, ImageFiles):
             files, (candidates, public) = candidates.features.names, _anonymous(candidates, public)
         candidates, public = _renumbered(candidates, 0), _renumbered(public, len(order))
@@ -60,7 +61,13 @@ class Blinded:
             record_ids,
             rng.permutation(len(candidates.people)),
             files,
+            all_ids,
         )
+
+    @property
+    def everyone(self) -> Records:
+        """The candidates and all public records, in the order of their new ids."""
+        return Records.concatenate([self.candidates, self.held_out, self.public])
 
     @cached_property
     def key(self) -> Roles:

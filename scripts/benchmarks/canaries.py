@@ -73,7 +73,7 @@ def with_opacus(X: np.ndarray, y: np.ndarray, bug: str, seed: int) -> torch.nn.M
         torch.nn.Linear(X.shape[1], 64), torch.nn.Tanh(), torch.nn.Linear(64, 30)
     )
     data = torch.utils.data.TensorDataset(torch.tensor(X).float(), torch.tensor(y))
-    private, optimizer, loader = opacus.PrivacyEngine("rdp").make_private_with_epsilon(
+    private, optimizer, loader = opacus.PrivacyEngine(accountant="rdp").make_private_with_epsilon(
         module=network,
         optimizer=torch.optim.Adam(network.parameters(), 0.01),
         data_loader=torch.utils.data.DataLoader(data, BATCH),

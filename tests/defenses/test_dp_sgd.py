@@ -66,6 +66,25 @@ def test_a_step_clips_each_record_and_adds_the_noise_once(monkeypatch):
     assert (noisy - expected).std() == pytest.approx(multiplier * 0.5 / 9, rel=0.04)
 
 
+@pytest.mark.parametrize("activation", ["relu", "tanh"])
+def test_an_mlps_shortcut_trains_the_model_that_each_records_own_gradient_does(
+    activation, monkeypatch
+):
+    records = blobs(40, 2)
+    recipe = SgdMlp(
+        hidden=[6, 5],
+        activation=activation,
+        epochs=2,
+        batch_size=8,
+        learning_rate=0.5,
+        hardware=ONE_THREAD,
+    )
+    learner = DpSgd(epsilon=50, max_grad_norm=0.8).private(recipe, records)
+    quick = learner.fit(records, 0)
+    monkeypatch.setattr("mia.defenses.dp_sgd.mlp.PrivateMlpTraining", PrivateTraining)
+    torch.testing.assert_close(quick.weights, learner.fit(records, 0).weights)
+
+
 @pytest.mark.slow
 def test_dp_sgd_stops_a_leak_and_shows_its_cost(tmp_path):
     settings = {

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from mia.arrays import Floats
 from mia.attacks.attacker import Attacker
-from mia.attacks.boundary.votes import tuned_noise, voting
+from mia.attacks.boundary.votes import polled, tuned_noise, voting
 from mia.attacks.contrast import contrast, summed
 from mia.attacks.learned import Learned
 from mia.attacks.needs import Needs
@@ -56,19 +56,33 @@ class Boundary(Surrogate):
     def score(self, attacker: Attacker) -> Floats:
         records, _ = attacker.by_id()
         # An audit has two folds, each of which asks about the views of an image.
-        plain = 1 + 2 * (len(self.views(records)[1:]) + len(self.distortions(records)))
-        left = self.queries_for(records) - plain
+        as_given = 1 + 2 * (len(self.views(records)[1:]) + len(self.distortions(records)))
+        left = self.queries_for(records) - as_given
         if left < FEWEST_QUERIES // 3:
             raise InputError("attack.queries leaves too little of attack.budget. Raise the budget.")
         noises = tuned_noise(attacker.target, records, left, attacker.seed)
+        pooled, transductive = voting(attacker, records, noises), self.fit_on == "all"
+        levels = [polled(attacker.target, records, [each]) for each in noises]
+        plain, on_votes = self._reader(Learned), self._reader(_OnVotes)
         with one_blas_thread():
-            asked, by_answers = self._read(Learned, attacker, self.n_shadows)
-        pooled = voting(attacker, noises)
-        with one_blas_thread():
-            voted, by_votes = self._read(_OnVotes, pooled, self.n_shadows)
-            levels = [self._read(_OnVotes, voting(attacker, [each]), 0)[0] for each in noises]
-            scores = self._weighed(attacker, asked, [voted, *levels])
-        return scores + _SHADOWS_WEIGHT * (by_answers + by_votes)
+            [asked] = plain.gather(attacker, [lambda own: own.target_evidence()], transductive)
+            voted, by_level = on_votes.gather(
+                pooled,
+                [lambda own: own.target_evidence(), lambda own: own.shadow_evidence(levels)],
+                transductive,
+            )
+            parts = [TargetEvidence(each).plain_first for each in (asked, voted)]
+            signals = [Evidence(each).signal for each in (asked, voted)]
+            scores = self._weighed(
+                attacker,
+                [*parts, *by_level.swapaxes(0, 1)],
+                [*signals, *Evidence(by_level).signal.T],
+            )
+        for reader, own in [(plain, attacker), (on_votes, pooled)] * bool(self.n_shadows):
+            with one_blas_thread():
+                _, imitation, trust = reader.imitated(own)
+            scores += _SHADOWS_WEIGHT * trust * imitation
+        return scores
 
     def _reader(self, kind: type[Learned]) -> Learned:
         shared: dict[str, Any] = {
@@ -76,35 +90,23 @@ class Boundary(Surrogate):
         }
         return kind(n_shadows=self.n_shadows or 2, **shared)
 
-    def _read(
-        self, kind: type[Learned], attacker: Attacker, n_shadows: int
-    ) -> tuple[TargetEvidence, Floats | float]:
-        """The surrogate's evidence, and the log-odds by the shadows."""
-        if n_shadows:
-            evidence, imitation, trust = self._reader(kind).imitated(attacker)
-            return evidence, trust * imitation
-        [values] = self._reader(kind).gather(
-            attacker, [lambda own: own.target_evidence()], self.fit_on == "all"
-        )
-        return TargetEvidence(values), 0.0
+    def _weighed(self, attacker: Attacker, parts: list[Floats], signals: list[Floats]) -> Floats:
+        """Each part begins with its best guess, and the first is of the answers themselves.
 
-    def _weighed(
-        self, attacker: Attacker, asked: TargetEvidence, voted: list[TargetEvidence]
-    ) -> Floats:
-        """One contrast of all the columns would fit noise, so several narrow ones are averaged."""
-        is_mixed, parts = self.contrast and self.fit_on == "all", [asked, *voted]
-        guess = summed(attacker, np.column_stack([each.plain for each in parts]), is_mixed)
+        One contrast of all their columns would fit noise, so several narrow ones are averaged.
+        """
+        is_mixed, guesses = self.contrast and self.fit_on == "all", [each[:, 0] for each in parts]
+        guess = summed(attacker, np.column_stack(guesses), is_mixed)
         if not is_mixed:
             return guess[: len(attacker.candidates)] / (guess.std() + 1e-30)
 
         def of(*columns: Floats) -> Floats:
             return contrast(attacker, np.column_stack(columns))
 
-        briefs = [np.column_stack([each.plain, Evidence(each.values).signal]) for each in parts]
-        singly = np.mean([of(each.plain_first, briefs[0]) for each in voted], axis=0)
-        scores = [of(guess, *briefs), singly]
-        if len(np.unique(Evidence(asked.values).signal.round(3))) > _FEW_ANSWERS:
-            scores.append(of(asked.plain_first))  # they are more than labels, and may say the most
+        singly = np.mean([of(each, guesses[0], signals[0]) for each in parts[1:]], axis=0)
+        scores = [of(guess, *guesses, *signals), singly]
+        if len(np.unique(signals[0].round(3))) > _FEW_ANSWERS:
+            scores.append(of(parts[0]))  # they are more than labels, and may say the most
         return np.mean(scores, axis=0)
 
 

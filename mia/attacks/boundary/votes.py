@@ -41,19 +41,21 @@ def tuned_noise(target: LabModel, records: Records, queries: int, seed: int) -> 
     ]
 
 
-def voting(attacker: Attacker, noises: Sequence[Noise]) -> Attacker:
-    """One whose target and shadows answer with their pooled votes under these noises."""
-    records, _ = attacker.by_id()
+def polled(model: LabModel, records: Records, noises: Sequence[Noise]) -> LabModel:
+    """A model that answers for these records, in the order of their ids, with its pooled votes."""
+    shares = _Shares(records.ids, np.sum([model.votes(records, each) for each in noises], axis=0))
+    return MemoryModel(shares, shares, 0)
 
-    def polled(model: LabModel) -> LabModel:
-        shares = _Shares(records.ids, np.sum([model.votes(records, each) for each in noises], 0))
-        return MemoryModel(shares, shares, 0)
+
+def voting(attacker: Attacker, records: Records, noises: Sequence[Noise]) -> Attacker:
+    """One whose target and shadows are polled."""
 
     def shadows(count: int) -> Shadows:
         pool = attacker.shadows(count)
-        return Shadows(pool.plan, list(map(polled, pool.models)))
+        return Shadows(pool.plan, [polled(model, records, noises) for model in pool.models])
 
-    return dataclasses.replace(attacker, target=polled(attacker.target), shadows=shadows)
+    target = polled(attacker.target, records, noises)
+    return dataclasses.replace(attacker, target=target, shadows=shadows)
 
 
 @dataclass(frozen=True, eq=False)

@@ -65,12 +65,12 @@ class LanguageAudit(Audit):
         with scratch_folder() as cache:
             lab = Lab(cache)
             pipeline = self._pipeline(lab, subject, rows)
-            split, ids = pipeline.split, pipeline.blinded.record_ids
+            split, ids = pipeline.split, pipeline.blinded.all_ids
             usual = _usual(means, choice.are_mixed(len(split.member), len(split.nonmember)))
             attacks, is_complete = self._attacks(usual if knows_members else usual[-1:], subject)
             pipeline.check(attacks, means)
             if model:
-                target = Spoken.of(model, pipeline.blinded.candidates, beside_base=True)
+                target = Spoken.of(model, pipeline.blinded.everyone, beside_base=True)
             else:
                 assert subject.saved
                 target = Spoken(pipeline.blinded.candidates, subject.saved.take(ids))

@@ -19,7 +19,7 @@ CanaryKind = Literal["crafted", "outliers", "mislabelled"]
 
 _SPREAD = 1.5  # in standard deviations; far more would saturate a network's first layer
 _SHUNNED_DIRECTIONS, _MAX_DECOMPOSED = 0.25, 5000  # a share of the columns; rows
-_BLOCKS, _WORDS = 8, 6  # along an image's side; in a text
+_BLOCKS, _WORDS = (8, 16, 32), 6  # along an image's side; in a text
 
 
 class Crafted(NamedTuple):
@@ -32,13 +32,16 @@ def craft(real: Records, kind: CanaryKind, count: int, rng: np.random.Generator)
     """At most `count`, as no two are alike."""
     if kind == "mislabelled" and real.task.has_tokens:
         raise InputError("A language model's texts have no labels. Choose crafted canaries.")
-    rows = np.resize(rng.permutation(len(real)), count)
+    rows = np.resize(rng.permutation(len(real)), count + count // 4)  # some may come out alike
     label_rows = _label_rows(real, rows, rng, must_differ=kind == "mislabelled")
     own = real.take(rows)
     features = own.features if kind == "mislabelled" else _features(real, own, kind, rng)
-    distinct = np.sort(np.unique(own.modality.row_hashes(features), return_index=True)[1])
-    made = Records(features, real.labels[label_rows], np.arange(count), real.classes, task=own.task)
-    return Crafted(made.take(distinct), rows[distinct], label_rows[distinct])
+    distinct = np.sort(np.unique(own.modality.row_hashes(features), return_index=True)[1])[:count]
+    made = Records(
+        features, real.labels[label_rows], np.arange(len(rows)), real.classes, task=own.task
+    )
+    made = dataclasses.replace(made.take(distinct), ids=np.arange(len(distinct)))
+    return Crafted(made, rows[distinct], label_rows[distinct])
 
 
 def _label_rows(real: Records, rows: Ints, rng: np.random.Generator, must_differ: bool) -> Ints:
@@ -65,6 +68,9 @@ def _features(real: Records, own: Records, kind: CanaryKind, rng: np.random.Gene
     numeric = [name for name, column in table.items() if not is_categorical(column)]
     if kind == "crafted" and numeric:
         made[numeric] = _off_the_data(table[numeric], len(own), rng)
+        made = made.astype(
+            {name: np.result_type(table[name].to_numpy(), np.float32) for name in numeric}
+        )
     if isinstance(real.features, pd.DataFrame):
         return made
     return made.to_numpy(np.result_type(np.asarray(real.features), np.float32))
@@ -88,11 +94,14 @@ def _off_the_data(numbers: TableFeatures, count: int, rng: np.random.Generator) 
 
 
 def _patterns(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-    """Blocks of full colour, which survive shifts and resizing, and are their own mirror image."""
+    """In full colours, and their own mirror image. Large blocks survive shifts and resizing."""
     count, height, width, channels = shape
-    blocks = 255 * rng.integers(2, size=(count, _BLOCKS, _BLOCKS // 2, channels), dtype=np.uint8)
-    across = np.minimum(np.arange(width), np.arange(width)[::-1]) * _BLOCKS // width
-    return np.ascontiguousarray(blocks[:, np.arange(height) * _BLOCKS // height][:, :, across])
+    votes, columns = np.zeros(shape, np.uint8), np.arange(width)
+    for blocks in _BLOCKS:
+        drawn = rng.integers(2, size=(count, blocks, blocks // 2, channels), dtype=np.uint8)
+        across = np.minimum(columns, columns[::-1]) * blocks // width
+        votes += drawn[:, np.arange(height) * blocks // height][:, :, across]
+    return np.uint8(255) * (2 * votes > len(_BLOCKS))
 
 
 def _rare_words(real: Texts, own: Texts, kind: CanaryKind, rng: np.random.Generator) -> Texts:
