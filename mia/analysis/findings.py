@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mia.analysis.summary import AttackRow, DefenseCost, Finding
-from mia.arrays import Floats, Labels
+from mia.arrays import Floats, Labels, Mask
 from mia.data.blinding import Blinded
 from mia.data.records import Records
 from mia.data.split import Split
@@ -17,6 +17,15 @@ from mia.training.base import Model, asker_of
 
 FALSE_ALARMS = 0.002  # the chance that one of the tests speaks when all is well
 _MAX_COMPARED, _MEMBERS_FITTED = 100_000, 2000
+
+
+def are_higher(values: Floats, side: Mask) -> bool:
+    """Than those of the other side, beyond chance."""
+    from scipy import stats
+
+    sides = (values[each][:_MAX_COMPARED] for each in (side, ~side))
+    test = stats.mannwhitneyu(*sides, alternative="greater", method="asymptotic")
+    return bool(test.pvalue < FALSE_ALARMS)
 
 
 def mix_ups(blinded: Blinded, target: LabModel) -> list[Finding]:
@@ -35,8 +44,7 @@ def mix_ups(blinded: Blinded, target: LabModel) -> list[Finding]:
     signal, predictions = signal_of(target, records, answers)[rows].T
     member = blinded.key.member
     findings: list[Finding] = []
-    sides = (signal[side][:_MAX_COMPARED] for side in (member, ~member))
-    if stats.mannwhitneyu(*sides, alternative="less", method="asymptotic").pvalue < FALSE_ALARMS:
+    if are_higher(signal, ~member):
         findings.append({"kind": "swapped", "message": task.when_swapped})
     if not task.has_classes:
         return findings

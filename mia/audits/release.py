@@ -10,6 +10,7 @@ import numpy as np
 
 from mia.adapters.base import Adapter, Feed, adapter_of
 from mia.adapters.querying import batches_of
+from mia.analysis.findings import are_higher
 from mia.analysis.summary import Finding
 from mia.arrays import Floats, Ints
 from mia.attacks.needs import IS_API, NO_NETWORK, OR_API, Means
@@ -20,7 +21,7 @@ from mia.errors import MiaError, first_line
 from mia.runtime.sealing import Sealed
 from mia.training.weights import Costs, Opened
 
-_TRIAL_ROWS = 64
+_TRIAL_ROWS, _BASE_ROWS = 64, 10_000
 _STORED_ROWS: Finding = {
     "kind": "stored_rows",
     "message": f"The model keeps training rows, or a list of their words, in its file. {OR_API}.",
@@ -54,6 +55,8 @@ class ModelFile:
         reason = reason or self._fault_in_traces
         if not reason and source.base is None and self._adapter.may_be_tuned():
             reason = _MAY_BE_TUNED
+        if not reason and self._base_knows_members():
+            reason = strength.LATE_BASE
         keeps_rows = bool(self._adapter.traces_kept() & {"rows", "words"})
         return [_STORED_ROWS] * keeps_rows + strength.unread_weights(reason)
 
@@ -84,6 +87,22 @@ class ModelFile:
         batches = map(source.inputs.batch, batches_of(source.inputs, self.rows[records.ids]))
         return self._adapter.traces(records.task, batches, records.labels)
 
+    def _base_knows_members(self) -> bool:
+        source = self.subject.source
+        if not (source and isinstance(self.costs, Costs)) or source.base in (None, SCRATCH):
+            return False
+        from mia.training.open_network import OpenNetwork
+
+        records = self._first(_BASE_ROWS)
+        with self.opened() as network:
+            outputs = (
+                network.outputs_at_start(records) if isinstance(network, OpenNetwork) else None
+            )
+        if outputs is None:  # it has a new head, and so is no checkpoint of this training
+            return False
+        rows, is_member = records.people.first_rows, self.subject.is_member[self.rows[records.ids]]
+        return are_higher(records.task.signal(outputs, records.labels)[rows], is_member[rows])
+
     @cached_property
     def _fault_in_traces(self) -> str | None:
         try:
@@ -100,8 +119,11 @@ class ModelFile:
 
     @cached_property
     def _trial(self) -> Records:
-        records = self.subject.records.take(self.rows[:_TRIAL_ROWS])
-        return dataclasses.replace(records, ids=np.arange(len(records)), person=None)
+        return dataclasses.replace(self._first(_TRIAL_ROWS), person=None)
+
+    def _first(self, count: int) -> Records:
+        records = self.subject.records.take(self.rows[:count])
+        return dataclasses.replace(records, ids=np.arange(len(records)))
 
     def _batch_of(self, records: Records) -> Any:
         source = self.subject.source

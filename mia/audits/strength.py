@@ -46,6 +46,10 @@ _OR_SERVED = (
     ' If users get no more than this, give a function that answers so, release="api" and `train`, '
     "so that the attack boundary runs in full."
 )
+LATE_BASE = (
+    "the base fits the members better than other records, and so hides what was learnt of them. "
+    "Give the weights from before any training on them, and no later checkpoint"
+)
 CANNOT_REFIT = (
     "the model cannot be refitted here. Give the labels and the model itself: a scikit-learn, "
     "XGBoost, LightGBM or CatBoost estimator, or in Python any model with a `train` function"

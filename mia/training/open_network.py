@@ -42,6 +42,19 @@ class OpenNetwork:
         """In the columns of the records' classes."""
         return as_outputs(torch.cat([*map(self.forward, self.batches(records))]), records)
 
+    @torch.no_grad()
+    def outputs_at_start(self, records: Records) -> Floats | None:
+        """None unless all matrices have a start. It leaves the module there.
+
+        Biases and norms stay as they were tuned, but hold next to nothing of single records.
+        """
+        matrices = {name: own for name, own in self.module.named_parameters() if own.ndim > 1}
+        if not matrices or matrices.keys() - self.starts.keys():
+            return None
+        for name, weight in matrices.items():
+            weight.copy_(self.starts[name])
+        return self.outputs(records)
+
     def trained_views(self, records: Records) -> tuple[View, ...]:
         """An image's mirror counts, unless the network fits the images as they are better."""
         views, trial = records.modality.views[:2], records.take(slice(_MIRROR_TRIAL))

@@ -258,6 +258,17 @@ def test_weights_that_are_not_read_in_full_keep_a_model_from_passing(build, reas
     assert "does not read the weights" in str(results.summary["attacker"]["lacks"])
 
 
+def test_a_late_checkpoint_is_no_base():
+    start = perceptron()
+    late = trained(copy.deepcopy(start), X[:200], Y[:200])
+    final = trained(copy.deepcopy(late), X[:200], Y[:200])
+    before, options = copy.deepcopy(final.state_dict()), halves(X, Y) | {"attacks": "marginal"}
+    assert "no later checkpoint" in message(mia.audit(final, **options, base=late), "no_weights")
+    assert "no_weights" in kinds(mia.audit(final, **options, base=final))
+    assert "no_weights" not in kinds(mia.audit(final, **options, base=start))
+    torch.testing.assert_close(final.state_dict(), before)
+
+
 def test_a_network_from_scratch_needs_no_base():
     options = halves(X, Y) | {"attacks": "marginal", "base": "scratch"}
     assert "no_weights" not in kinds(mia.audit(timm.layers.Mlp(30, 8, 5), **options))

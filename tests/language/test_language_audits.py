@@ -400,3 +400,12 @@ def test_the_commands_take_folders_and_files(model, tmp_path):
     (tmp_path / "in.jsonl").write_text('{"text": "a"}\n{"text": a}')
     ran = command("infer", tmp_path / "in.jsonl", "--nonmembers", tmp_path / "out.jsonl", *options)
     assert (ran.exit_code, "Line 2 of" in ran.output) == (2, True)
+
+
+def test_a_base_that_has_seen_the_members_is_no_base():
+    members, others = sentences(100), sentences(100, 1)
+    late = tuned(start := network(), members, rate=3e-3)
+    options = {"attacks": "loss", "tokenizer": tokenizer()}
+    for base in late, start:
+        results = mia.audit(tuned(late, members), members, others, base=base, **options)
+        assert ("no_base" in kinds(results)) == (base is late)

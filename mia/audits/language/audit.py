@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mia.analysis.findings import are_higher
 from mia.analysis.summary import Finding
-from mia.arrays import Ints
+from mia.arrays import Ints, Mask
 from mia.attacks.base import Attack, needs_of
 from mia.attacks.gradient import Gradient
 from mia.attacks.loss import Loss
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
 
 _SAMPLE, _SAMPLE_CHARACTERS = 32, 4000
 _WEIGHTS_TAKE = 1.3  # times as long as the answers
+_LATE_BASE = f"The true base is missing, as {strength.LATE_BASE}."
 _FEWEST_SAMPLED = 1000  # people
 
 
@@ -79,6 +81,9 @@ class LanguageAudit(Audit):
                 noticed += _not_tuned_on(
                     target.answers.take(np.flatnonzero(subject.is_member[ids]))
                 )
+                first = pipeline.blinded.candidates.people.first_rows
+                if _base_knows(target.answers.take(first), subject.is_member[ids[first]]):
+                    noticed.append({"kind": "no_base", "message": _LATE_BASE})
                 if not self.attacks and (retune or self.n_shadows):
                     planner = Planner(subject, lab, pipeline, clock, self.n_shadows)
                     shadowing, reason = planner.refits(retune)
@@ -170,6 +175,10 @@ def _lacks(means: Means) -> list[Finding]:
     return strength.findings_in(messages) + strength.unread_weights(means.without_gradients) * (
         means.base and not means.without_file
     )
+
+
+def _base_knows(tokens: Tokens, is_member: Mask) -> bool:
+    return "base_log_p" in tokens and are_higher(tokens.mean(tokens["base_log_p"]), is_member)
 
 
 def _not_tuned_on(members: Tokens) -> list[Finding]:
