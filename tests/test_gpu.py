@@ -33,6 +33,7 @@ from mia.data.modalities.texts import Texts
 from mia.data.records import Records, membership_records
 from mia.data.sources.image_folder import ImageFolder
 from mia.defenses.dp_sgd import DpSgd
+from mia.defenses.loss import LossDefense
 from mia.defenses.memguard import MemGuard
 from mia.models.language import CausalLm
 from mia.models.mlp import Mlp, SgdMlp
@@ -274,10 +275,38 @@ def test_memguard_answers_as_on_the_cpu(tmp_path):
     np.testing.assert_allclose(*answers, atol=1e-6)
 
 
-@pytest.mark.parametrize("recipe", [Mlp(epochs=10), FastNet(width=8, epochs=10)])
-def test_dp_sgd_learns(recipe):
-    private = DpSgd(epsilon=1000).private(on(GPU, recipe), images(300))
-    assert accuracy(private.fit(images(300), 0), images(300)) > 0.8
+@pytest.mark.parametrize(
+    "recipe",
+    [Mlp(epochs=3), FastNet(width=8, recipe="lira", epochs=3, batch_size=32, augment=False)],
+)
+def test_dp_sgd_trains_what_it_does_on_the_cpu_and_adds_its_noise(recipe, monkeypatch):
+    def logits(hardware):
+        return (
+            DpSgd(epsilon=1)
+            .private(on(hardware, recipe), images())
+            .fit(images(), 0)
+            .logits(images())
+        )
+
+    noisy = [logits(hardware) for hardware in (EXACT, CPU)]
+    monkeypatch.setattr("mia.defenses.dp_sgd.training.noise_multiplier", lambda *_: 0.0)
+    clean = [logits(hardware) for hardware in (EXACT, CPU)]
+    assert_close(*clean, 0.02)  # each device draws other noise
+    moved = [np.linalg.norm(one - other) for one, other in zip(noisy, clean, strict=True)]
+    assert 0.3 < moved[0] / moved[1] < 3
+
+
+def test_a_loss_of_ones_own_runs_in_every_step(replays):
+    steps = []
+
+    class Counting(LossDefense):
+        def loss(self, logits, labels):
+            steps.append(logits.device.type)
+            return nn.functional.cross_entropy(logits, labels)
+
+    for recipe in (Mlp(epochs=3, batch_size=32), FastNet(width=4, epochs=3, batch_size=32)):
+        Counting().private(on(GPU, recipe), images()).fit(images(), 0)
+    assert (steps, replays) == ([DEVICE] * 18, [])
 
 
 def test_backbones_hold_their_fpr(tmp_path):

@@ -1,7 +1,7 @@
 _target_: mia.runtime.hardware.Hardware
 accelerator: auto
 threads: null  # null: every core, or this job's share in a parallel sweep
-graphs: false  # on a GPU, replay training steps as CUDA graphs
+graphs: true  # on a GPU, replay training steps as CUDA graphs
 
 # For networks on images.
 devices: 1  # or all

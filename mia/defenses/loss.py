@@ -1,5 +1,6 @@
 """A defense that trains a network with a loss of your own."""
 
+import dataclasses
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -31,14 +32,19 @@ class LossDefense(ABC):
         """One number for a batch, from (records, classes) logits and each record's class."""
 
     def private(self, learner: Learner, reference: Records) -> Learner:
-        is_able = isinstance(learner, Mlp | ConvNet | TextClassifier) and not is_trained(learner)
-        if not (is_able and learner.fit.__module__.startswith("mia.")):
+        if (
+            not isinstance(learner, Mlp | ConvNet | TextClassifier)
+            or not learner.fit.__module__.startswith("mia.")
+            or is_trained(learner)
+        ):
             raise InputError(
                 f"The defense {name_of(self)} changes a loss, and this {type(learner).__name__} is "
                 "no classifier that mia trains by one. Choose mlp, text_classifier or a network on "
                 "images, without weights, as target and shadow."
             )
-        return _WithLoss(learner, self)  # type: ignore[arg-type]
+        # A CUDA graph would repeat whatever the loss's Python code did in one step.
+        plain = dataclasses.replace(learner.hardware, graphs=False)
+        return _WithLoss(dataclasses.replace(learner, hardware=plain), self)
 
 
 @dataclass(frozen=True)

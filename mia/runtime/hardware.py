@@ -16,7 +16,7 @@ from mia.settings import Count, Natural, settings
 class Hardware:
     accelerator: Literal["auto", "cpu", "gpu"] = "auto"  # for networks; trees use the CPU
     threads: Count | None = None  # None: every core that this process may use
-    graphs: bool = False  # replay training steps as CUDA graphs
+    graphs: bool = True  # replay training steps as CUDA graphs
 
     # For networks on images.
     devices: Count | Literal["all"] = 1  # GPUs, or processes on a CPU

@@ -27,7 +27,7 @@ from scripts.benchmarks.gpu.photos import photos
 from scripts.measure import markdown
 
 REHEARSAL = bool(os.environ.get("MIA_REHEARSE_GPU"))  # on a CPU, with a handful of images
-HARDWARE = Hardware(graphs=True)
+HARDWARE = Hardware()
 REPEATS = 2 if REHEARSAL else 3
 
 Rows = Iterator[list[str]]  # the header first
@@ -89,41 +89,47 @@ def whole_experiment(train: Records, test: Records) -> Rows:
         yield [row["name"], str(row["n_shadows"]), *figures, *rates, whole]
 
 
-def resnet50_on_jpegs(train: Records, test: Records) -> Rows:
-    """The rate is that of the second epoch. Files are streamed, as ImageNet's would be."""
-    yield ["Recipe", "Batch", "Compiled", "First epoch", "Images a second"]
-    ends: list[float] = []
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        mock.patch.object(feed, "_RESIDENT_SHARE", 0),
-        mock.patch.object(
-            loop.ImageTraining, "after_epoch", side_effect=lambda: ends.append(time.time())
-        ),
+RATES = ["Network, recipe", "Batch", "Compiled", "First epoch", "Images a second"]
+
+
+def rates(records: Records, depth: int, name: str, compiled: bool) -> list[str]:
+    """The rate is that of the second epoch."""
+    hardware = dataclasses.replace(HARDWARE, compile=compiled and not REHEARSAL)
+    recipe, ends = ResNet(depth=depth, recipe=name, epochs=2, learning_rate=0.01), [time.time()]
+    with mock.patch.object(
+        loop.ImageTraining, "after_epoch", side_effect=lambda: ends.append(time.time())
     ):
+        dataclasses.replace(sized(recipe), hardware=hardware).fit(records, 0)
+    first, rate = ends[1] - ends[0], len(records) / (ends[2] - ends[1])
+    settings = str(recipe.schedule.batch_size), "yes" if compiled else "no"
+    return [f"`resnet{depth}`, `{name}`", *settings, f"{first:.0f} s", f"{rate:,.0f}"]
+
+
+def resnet50_on_jpegs(train: Records, test: Records) -> Rows:
+    """Files are streamed, as ImageNet's would be."""
+    yield RATES
+    with tempfile.TemporaryDirectory() as folder, mock.patch.object(feed, "_RESIDENT_SHARE", 0):
         files = photos(train, Path(folder), 20 if REHEARSAL else 15_360)
-        for name, compiled in (("paper", False), ("lira", False), ("paper", not REHEARSAL)):
-            recipe = ResNet(depth=50, recipe=name, epochs=2, learning_rate=0.01)
-            ends[:] = [time.time()]
-            hardware = dataclasses.replace(HARDWARE, compile=compiled)
-            dataclasses.replace(sized(recipe), hardware=hardware).fit(files, 0)
-            first, rate = ends[1] - ends[0], len(files) / (ends[2] - ends[1])
-            settings = f"`{name}`", str(recipe.schedule.batch_size), "yes" if compiled else "no"
-            yield [*settings, f"{first:.0f} s", f"{rate:,.0f}"]
+        for name in ("lira", "paper"):
+            yield rates(files, 50, name, compiled=False)
 
 
-SECTIONS = [
-    accurate_shadow,
-    against_plain_lightning,
-    mlp_shadows,
-    whole_experiment,
-    resnet50_on_jpegs,
-]
+def compiling(train: Records, test: Records) -> Rows:
+    yield RATES
+    for compiled in (False, True):
+        yield rates(train, 18, "lira", compiled)
+
+
+USUAL = [accurate_shadow, against_plain_lightning, mlp_shadows, whole_experiment, resnet50_on_jpegs]
+SECTIONS = {section.__name__: section for section in [*USUAL, compiling]}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("outputs/gpu.md"))
-    parser.add_argument("--only", nargs="+", choices=[each.__name__ for each in SECTIONS])
+    parser.add_argument(
+        "--only", nargs="+", choices=SECTIONS, default=[each.__name__ for each in USUAL]
+    )
     arguments = parser.parse_args()
     train, test = (part.take(slice(120 if REHEARSAL else None)) for part in bundle.cifar())
     with arguments.out.open("w", buffering=1) as out:
@@ -132,15 +138,14 @@ def main() -> None:
             print(text, end="", flush=True)
             out.write(text)
 
-        for section in SECTIONS:
-            if arguments.only is None or section.__name__ in arguments.only:
-                rows, start = section(train, test), time.perf_counter()
-                write(f"## {section.__name__.replace('_', ' ')}\n\n{markdown(next(rows), [])}")
-                for row in rows:
-                    write(f"| {' | '.join(row)} |\n")
-                write(f"\nThis took {time.perf_counter() - start:.0f} s.\n\n")
         device = "a rehearsal without a GPU" if REHEARSAL else torch.cuda.get_device_name()
-        write(f"On {device}, with {os.cpu_count()} cores and torch {torch.__version__}.\n")
+        write(f"On {device}, with {os.cpu_count()} cores and torch {torch.__version__}.\n\n")
+        for name in arguments.only:
+            rows, start = SECTIONS[name](train, test), time.perf_counter()
+            write(f"## {name.replace('_', ' ')}\n\n{markdown(next(rows), [])}")
+            for row in rows:
+                write(f"| {' | '.join(row)} |\n")
+            write(f"\nThis took {time.perf_counter() - start:.0f} s.\n\n")
 
 
 if __name__ == "__main__":

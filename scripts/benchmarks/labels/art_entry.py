@@ -18,7 +18,7 @@ if __name__ == "__main__":
     target.predict = lambda x, **options: queries.append(len(x)) or ask(x, **options)
     np.random.seed(0)  # noqa: NPY002
     start = time.perf_counter()
-    attack = LabelOnlyDecisionBoundary(target, distance_threshold_tau=0.0)
+    attack = LabelOnlyDecisionBoundary(target, distance_threshold_tau=1.0)
     scores = attack.infer(features, labels, probabilities=True, verbose=False, **settings)[:, 1]
     seconds = time.perf_counter() - start
     file.with_name("scores").write_bytes(pickle.dumps((scores, sum(queries), seconds)))

@@ -8,7 +8,7 @@ import numpy as np
 
 from mia.attacks.boundary import Boundary
 from mia.attacks.surrogate import Surrogate
-from mia.data.sources.cifar import Cifar10, Cifar100
+from mia.data.sources.cifar import Cifar100
 from mia.data.split import RandomSplit
 from mia.defenses.label_only import LabelOnly
 from mia.experiment import Experiment
@@ -24,7 +24,7 @@ TABLES = [
     "ACS Income, trees",
     "Adult, forest",
 ]
-IMAGES = {"CIFAR-100, plain CNN": (Cifar100(), PLAIN), "CIFAR-10, fastnet": (Cifar10(), FASTNET)}
+IMAGES = {"CIFAR-100, plain CNN": PLAIN, "CIFAR-100, fastnet": FASTNET}
 HEADER = ["Case", "Probabilities", "One label", "`boundary`", "Ratio", "Queries", "Seconds"]
 
 
@@ -32,7 +32,7 @@ def figures(case: str, data: Path, out: Path, seed: int, budget: int | None) -> 
     common = setting("Location, MLP" if case in IMAGES else case, data, out)
     common |= {"split": RandomSplit(subset=5000, nonmember=0.2, calibration=0.2), "seed": seed}
     if case in IMAGES:
-        common |= dict(zip(("dataset", "target"), IMAGES[case], strict=True))
+        common |= {"dataset": Cifar100(), "target": IMAGES[case]}
     plain = Surrogate(backbone=None, **ONE_CORE)
     attacks = [plain, Boundary(backbone=None, budget=budget, **ONE_CORE)]
     full = tprs_in(Experiment(**common, attacks=[plain]).run())
