@@ -44,14 +44,22 @@ def private_home(tmp_path, monkeypatch):
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
 
 
-@pytest.fixture(autouse=True)
-def few_trees(request, monkeypatch):
-    """The surrogate's trees are half of a small audit's time, and only its own tests need all."""
-    if request.path.parent.name != "attacks" and request.path.name != "test_formats.py":
-        from mia.attacks.surrogate.trees import MeanTrees
+@pytest.fixture
+def rough_fits(monkeypatch):
+    """The surrogate's trees and kernel are most of a small audit's time."""
+    from mia.attacks.surrogate.trees import MeanTrees
 
-        fewer = partial(MeanTrees, iterations=60, learning_rate=0.4)
-        monkeypatch.setattr("mia.attacks.surrogate.neighbours.MeanTrees", fewer)
+    fewer = partial(MeanTrees, iterations=40, learning_rate=0.5)
+    monkeypatch.setattr("mia.attacks.surrogate.neighbours.MeanTrees", fewer)
+    monkeypatch.setattr("mia.attacks.surrogate.gaussian_process._FIT_ROWS", 150)
+    monkeypatch.setattr("mia.attacks.surrogate.gaussian_process._FIT_STEPS", 8)
+    monkeypatch.setattr("mia.attacks.regressors.combiner._STEPS", 40)
+
+
+@pytest.fixture(autouse=True)
+def rough_fits_unless_power_is_tested(request):
+    if request.path.parent.name != "attacks" and request.path.name != "test_formats.py":
+        request.getfixturevalue("rough_fits")
 
 
 @pytest.fixture(autouse=True)

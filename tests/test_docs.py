@@ -21,6 +21,7 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
     "page",
     [
         "audit.md",
+        "canaries.md",
         "configuration.md",
         "datasets.md",
         "defenses.md",

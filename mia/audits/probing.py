@@ -9,6 +9,7 @@ from mia.analysis.summary import Finding
 from mia.attacks.base import Attack
 from mia.attacks.boundary import FEWEST_QUERIES, Boundary
 from mia.audits.budget import Budget
+from mia.audits.strength import findings_in
 from mia.data.noise import Noise
 from mia.errors import InputError
 from mia.lab.handles import LabModel
@@ -38,7 +39,8 @@ class Probing:
         full = Boundary(backbone=None, contrast=is_mixed, n_shadows=min(n_refits, self._n_wanted))
         usual, left = full.queries_for(self.plan.candidates), self.budget.for_shadows
         if (needed := seconds * usual * (1 + full.n_shadows)) <= left:
-            return [full], []
+            few = f"The attack boundary needs {self._n_wanted} true shadows, and had {n_refits}."
+            return [full], findings_in({"no_boundary": 0 < n_refits < self._n_wanted and few})
         queries = min(int(max(left, 0) / seconds), usual)
         too_short = self.budget.too_short(f"Asking {usual:,} queries a record", needed)
         fewer = dataclasses.replace(full, n_shadows=0, budget=max(queries, FEWEST_QUERIES))

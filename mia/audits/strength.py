@@ -22,6 +22,7 @@ _WEAKNESSES = {
     "no_features": "has no features",
     "classes_only": "sees only the predicted class",
     "coarse": "sees only coarse outputs",
+    "no_boundary": "asks too little about nearby records",
     "own_score": "has only your score",
     "no_base": "does not have the base model",
     "no_weights": "does not read the weights",

@@ -55,11 +55,15 @@ class Hardening:
                 break
         trial, model, results = min(judged, key=lambda each: _distance(each[2]))
         outcomes = {id(each): own.summary["gate"]["outcome"] for each, _, own in judged}
+        tprs = [
+            None if each.failure else tpr_at(options.fpr[0], search.estimate(each))
+            for each in search.journal.trials
+        ]
         trials = pd.DataFrame(
             {
                 "trial": number,
                 "utility": each.utility,
-                "tpr": None if each.failure else tpr_at(options.fpr[0], search.estimate(each)),
+                "tpr": tprs[number],
                 "gate": outcomes.get(id(each)),
                 "failure": each.failure,
             }
@@ -68,13 +72,9 @@ class Hardening:
         )
         code = bench.recipes.code(own := search.settings_of(trial))
         points: list[TrialPoint] = [
-            {
-                "utility": each.utility,
-                "tpr": tpr_at(options.fpr[0], search.estimate(each)),
-                "chosen": each is trial,
-            }
-            for each in search.journal.trials
-            if each.utility is not None
+            {"utility": each.utility, "tpr": tpr, "chosen": each is trial}
+            for each, tpr in zip(search.journal.trials, tprs, strict=True)
+            if each.utility is not None and tpr is not None
         ]
         after = bench.final_utility(model)
         results.summary["hardening"] = _record(results, bench.metric, before, after, code, points)

@@ -32,6 +32,7 @@ from mia.lab.lab import Lab
 from mia.models.mlp import Mlp
 from mia.report.results import Results
 
+pytestmark = pytest.mark.usefixtures("rough_fits")
 WIDE = blobs(900, 8, width=60)
 X, Y = WIDE.features, WIDE.labels
 
@@ -221,11 +222,31 @@ def test_labels_pass_the_gate_only_as_an_api_that_was_probed_in_full(monkeypatch
         {"release": "weights"},
         {"train": None, "n_shadows": None},
         {"attacks": ["learned", Boundary(budget=30, n_shadows=4)]},
+        {"n_shadows": 2},
         {"time_budget": 0.01},
     ):
         gate, _ = audit(**less)
         assert gate["outcome"] == "undecided"
         assert "sees only the predicted class" in gate["message"]
+    assert "Asking 40 queries a record would not fit the time budget" in gate["message"]
+
+
+@pytest.mark.slow
+def test_an_api_is_hardened_with_labels_as_its_answers(monkeypatch):
+    monkeypatch.setitem(mia.attacks.boundary._USUAL_QUERIES, "tables", 30)
+    monkeypatch.setattr("mia.attacks.surrogate.neighbours.MAX_TREE_OUTPUTS", 0)
+    X, y = blobs(800).features, blobs(800).labels
+    hardened = mia.harden(
+        LogisticRegression().fit(X[:300], y[:300]),
+        **halves(X, y, 300),
+        train=lambda X, y, answers: labelling(X, y),
+        space={"answers": ["labels"]},
+        release="api",
+        fpr=0.05,
+        max_tpr=0.3,
+        n_trials=2,
+    )
+    assert (hardened.passed, names(hardened.results)[-1]) == (True, "boundary")
 
 
 def test_what_cannot_be_probed_says_so():

@@ -358,6 +358,7 @@ def test_the_headline_command_on_real_photos(imagenette, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("source", ["arrays", "grey", "files"])
 @pytest.mark.slow
+@pytest.mark.usefixtures("rough_fits")
 def test_surrogate_and_learned_on_images(tmp_path, backbone, source):
     pixels, labels = patterns(240)
     labels = np.random.default_rng(0).permutation(labels)  # nothing to learn but by heart

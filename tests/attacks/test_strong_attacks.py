@@ -135,6 +135,7 @@ def test_ours_beat_the_published_attacks_on_boosted_trees(tmp_path, n_classes):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("rough_fits")
 def test_a_fit_on_public_records_scores_each_candidate_alone(tmp_path):
     spy = Spy()
     run(tmp_path, blobs(n_classes=2), attacks=[spy])
@@ -255,6 +256,7 @@ def simulate(cache, n_splits, n_classes, **overrides):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("rough_fits")
 def test_the_calibrated_fpr_holds_against_a_leaky_target(tmp_path):
     _, tpr, fpr = simulate(tmp_path, 18, 5)
     assert (np.abs(fpr.mean(axis=0) - 0.1) < 3 * stats.sem(fpr)).all()
@@ -263,6 +265,7 @@ def test_the_calibrated_fpr_holds_against_a_leaky_target(tmp_path):
 
 @pytest.mark.parametrize(("n_classes", "n_splits"), [(2, 8), (5, 15)])
 @pytest.mark.slow
+@pytest.mark.usefixtures("rough_fits")
 def test_nothing_is_found_in_a_target_that_never_saw_the_members(tmp_path, n_classes, n_splits):
     auc, tpr, _ = simulate(
         tmp_path, n_splits, n_classes, target=TrainedElsewhere(), shadow=Kernel()
