@@ -21,7 +21,7 @@ OTHERS = (
     "target=random_forest", "target=mlp", "target.search_trials=10", "groups=[SEX]",
     "defense=top_k", "defense=round", "defense=label_only", "defense=memguard",
     "defense=round denoise=nlm", "target=mlp target.epochs=5 defense=dp_sgd",
-    "logger=wandb logger.mode=offline",
+    "split=canary", "logger=wandb logger.mode=offline",
 )  # fmt: skip
 TABLES, MODELS = (2000, 20_000, 200_000), (500, 5000, 50_000)
 SAVED, RUNS, ENTRIES = (10**4, 10**5, 10**6), (5, 50, 500), (100, 1000, 10_000)
@@ -49,6 +49,7 @@ def features() -> list[Feature]:
     infer = "infer {}1.parquet --nonmembers {}0.parquet --label PINCP --model {}.skops --fpr 0.05"
     runs = {f"attack={name}": f"attack={name}" for name in ATTACKS}
     runs |= {each: f"attack=marginal {each}" for each in OTHERS}
+    runs["defense=label_only attack=boundary"] = "defense=label_only attack=boundary"
     return [
         *((f"`{name}`", TABLES, "table", experiment(RUN_PY, runs[name])) for name in runs),
         ("`lira` by `mia run`", TABLES, "table", experiment([MIA, "run"], "attack=lira")),
@@ -59,6 +60,8 @@ def features() -> list[Feature]:
         ("`mia.audit`", MODELS, "model", in_python("audit")),
         ("`mia.audit`, 5 rows a person", MODELS, "model", in_python("audit_people")),
         ("`mia.audit`, 100,000 sparse columns", (130, 1300, 13_000), "words", in_python("audit")),
+        ("`mia.audit`, labels only", MODELS, "model", in_python("audit_labels")),
+        ("`mia.audit_epsilon`", MODELS, "model", in_python("audit_epsilon")),
         ("`mia infer`", MODELS, "model", on_files(infer)),
         ("`mia.infer`", MODELS, "model", in_python("infer")),
         *(

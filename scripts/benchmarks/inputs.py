@@ -131,6 +131,18 @@ def audit_people(stem: str) -> None:
     mia.audit(model, *sides, person=person).save("out")
 
 
+def audit_labels(stem: str) -> None:
+    model, *sides = pickle.loads(Path(f"{stem}.pickle").read_bytes())
+    mia.audit(lambda batch: model.predict(batch), *sides, release="api").save("out")
+
+
+def audit_epsilon(stem: str) -> None:
+    from sklearn.base import clone
+
+    model, members, _ = pickle.loads(Path(f"{stem}.pickle").read_bytes())
+    mia.audit_epsilon(clone(model).fit, members, epsilon=1).save("out")
+
+
 def audit_scores(stem: str) -> None:
     table = pd.read_parquet(f"{stem}.parquet", columns=["member", "p_0"])
     mia.audit_scores(*(table["p_0"][table["member"] == side] for side in (1, 0))).save("out")

@@ -169,10 +169,41 @@ def run_art(case: Case, names: list[str]) -> Iterator[Entry]:
         yield timed(name, case, lambda attack=attack, name=name: attack(*name.split()))
 
 
+def run_privacy_guard(case: Case, names: list[str]) -> Iterator[Entry]:
+    """Its online RMIA takes tables of scores, so a plain loop fits its shadows, in pairs."""
+    import pandas as pd
+    from privacy_guard.analysis.mia.aggregate_analysis_input import AggregationType
+    from privacy_guard.attacks.rmia_attack import RmiaAttack
+
+    (features, labels), n = case.records, len(case.members[1])
+    rows = np.arange(len(labels))
+
+    def confidence(model) -> np.ndarray:
+        places = np.searchsorted(model.classes_, labels).clip(max=len(model.classes_) - 1)
+        known = model.classes_[places] == labels
+        return (model.predict_proba(features)[rows, places] * known).clip(min=1e-30)
+
+    def rmia(count: int) -> np.ndarray:
+        rng, columns = np.random.default_rng(case.seed), {"user_id": rows}
+        halves = [rng.permutation(len(rows)) % 2 == 0 for _ in range(count // 2)]
+        for index, seen in enumerate([*halves, *(~half for half in halves)]):
+            shadow = clone(case.model).set_params(random_state=index)
+            columns[f"score_ref_{index}"] = confidence(shadow.fit(features[seen], labels[seen]))
+            columns[f"member_ref_{index}"] = seen
+        table = pd.DataFrame(columns | {"score_orig": confidence(case.model)})
+        attack = RmiaAttack(table[:n], table[n:], table, AggregationType.MAX, count, online=True)
+        attack.run_attack()
+        return np.r_[attack.df_train_merge["score"], attack.df_test_merge["score"]]
+
+    for name in names:
+        yield timed(name, case, lambda name=name: rmia(int(name.split()[1])))
+
+
 TOOLS = {
     "mia": (run_mia, ["learned 2"]),
     "SACRO-ML": (run_sacroml, ["lira 2 online fixed"]),
     "ART": (run_art, ["nn"]),
+    "PrivacyGuard": (run_privacy_guard, ["rmia 2"]),
 }
 
 

@@ -1,4 +1,4 @@
-"""Race SACRO-ML and ART on the same targets, records and cores. Run it on an idle machine."""
+"""Race the peers on the same targets, records and cores. Run it on an idle machine."""
 
 import argparse
 import os
@@ -26,6 +26,7 @@ HEATS = [
     ("mia", 2, [*standings.LADDER, *standings.WITH_THE_FILE, "lira 16"]),
     ("SACRO-ML", 2, ["quantile", *LIRAS]),
     ("ART", 2, ["nn", "gb", "gb 4"]),
+    ("PrivacyGuard", 2, ["rmia 4", "rmia 16"]),
 ]
 # For their times alone, so with the first seed only.
 TIME_TRIALS = [

@@ -41,7 +41,8 @@ def time_to_power(cases: dict[str, pd.DataFrame]) -> str:
 def power_at_equal_time(cases: dict[str, pd.DataFrame]) -> str:
     lines, gains = [], []
     for name, runs in cases.items():
-        sixteen = runs.loc[2, "SACRO-ML"].filter(like="lira 16 ", axis=0)
+        peers = runs.drop(index="mia", level="tool").loc[2].droplevel("tool")
+        sixteen = peers.filter(regex=r" 16\b", axis=0)
         peer, ours = sixteen.loc[sixteen.tpr.idxmax()], runs.loc[2, "mia"].loc[LADDER]
         in_time = ours[ours.seconds <= peer.seconds]
         rung = in_time.iloc[-1] if len(in_time) else ours.iloc[0]
@@ -50,7 +51,7 @@ def power_at_equal_time(cases: dict[str, pd.DataFrame]) -> str:
         gain = f"{rung.tpr / peer.tpr:.2f}x" if len(in_time) else "too slow"
         sides = map(text, (peer, rung))
         lines.append([name, *sides, gain if counts else f"({gain})"])
-    header = ["Case", "SACRO-ML's best with 16", "mia in that time", "More members"]
+    header = ["Case", "The peers' best with 16", "mia in that time", "More members"]
     return markdown(header, [*lines, ["", "", "", ratios(gains)]])
 
 
@@ -96,10 +97,14 @@ def defaults(cases: dict[str, pd.DataFrame]) -> str:
             art.loc["nn"],
             best_of(art),
         ]
-        rows += [ours.loc["surrogate"], ours.loc["learned 16"]]
+        rows += [
+            runs.loc[2, "PrivacyGuard", "rmia 16"],
+            ours.loc["surrogate"],
+            ours.loc["learned 16"],
+        ]
         lines.append([name, *(f"{row.tpr:.1%}, {row.seconds:.1f} s" for row in rows)])
-    header = ["SACRO-ML's LiRA", "Its quantile", "ART's default", "ART's best", "`surrogate`"]
-    return markdown(["Case", *header, "`learned`, 16"], lines)
+    header = ["SACRO-ML's LiRA", "Its quantile", "ART's default", "ART's best", "RMIA, 16"]
+    return markdown(["Case", *header, "`surrogate`", "`learned`, 16"], lines)
 
 
 def report(table: pd.DataFrame) -> str:
