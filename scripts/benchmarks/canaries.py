@@ -49,20 +49,21 @@ def bound_of(data: Path, out: Path, target: Mlp, seed: int, attack, epsilon=8.0,
 
 def power(data: Path, out: Path, seeds: int) -> str:
     default, rows = Surrogate(**ONE_CORE), []
-    columns = [
-        ("mislabelled", Loss()),
-        ("outliers", Loss()),
-        ("crafted", Loss()),
-        ("crafted", default),
-    ]
+    columns = {
+        "Mislabelled": (Loss(), {"kind": "mislabelled"}),
+        "Outliers": (Loss(), {"kind": "outliers"}),
+        "Crafted": (Loss(), {}),
+        "Twice as many": (Loss(), {"count": 4000}),
+        "The defaults": (default, {}),
+    }
     for name, target in RECIPES.items():
         bounds = [
-            [bound_of(data, out, target, seed, attack, kind=kind) for seed in range(seeds)]
-            for kind, attack in columns
+            [bound_of(data, out, target, seed, attack, **split) for seed in range(seeds)]
+            for attack, split in columns.values()
         ]
         ratio = np.mean(bounds[-1]) / np.mean(bounds[0])
         rows.append([name, *map(spread, bounds), f"{ratio:.1f}x"])
-    header = ["Recipe", "Mislabelled", "Outliers", "Crafted", "Crafted, default attacks", "Ratio"]
+    header = ["Recipe", *columns, "Over mislabelled"]
     return markdown(header, rows)
 
 

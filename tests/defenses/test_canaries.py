@@ -33,7 +33,7 @@ TABLE = loans(600).astype({"age": float, "city": "category"})
 CHATS = Texts.of(map(Text.pair, sentences(600), sentences(600, 1)))
 DATA = {
     "matrix": blobs(600),
-    "frame": Records.from_labels(TABLE.iloc[:, :3], TABLE["default"]),
+    "frame": Records.from_labels(TABLE.iloc[:, :3].assign(debt=np.arange(600.0)), TABLE["default"]),
     "images": Records.from_labels(*patterns(600)),
     "texts": Records.from_labels(CHATS, np.arange(600) % 2),
 }
@@ -66,8 +66,10 @@ def test_each_kind_is_what_it_says():
     assert np.array_equal(wrong.features, wide.features[rows])
     assert (wrong.labels != wide.labels[rows]).all()
     flat = wide.features[:, :4] @ np.random.default_rng(0).normal(size=(4, 40))
-    far = planted(CanarySplit(count=160).apply(wide.with_features(flat), 0)).features
-    near, far = ((each - flat.mean(axis=0)) / flat.std(axis=0) for each in (flat, far))
+    crafted = planted(CanarySplit(count=60).apply(wide.with_features(flat), 0))
+    near, far = ((each - flat.mean(axis=0)) / flat.std(axis=0) for each in (flat, crafted.features))
+    overlaps, same = np.abs(np.corrcoef(far)), crafted.labels[:, None] == crafted.labels
+    assert np.median(overlaps[same]) < 0.5 * np.median(overlaps[~same])
     assert np.abs(far @ near.T).mean() < 0.1 * np.abs(near @ near.T).mean()
 
 

@@ -34,13 +34,11 @@ def craft(real: Records, kind: CanaryKind, count: int, rng: np.random.Generator)
         raise InputError("A language model's texts have no labels. Choose crafted canaries.")
     rows = np.resize(rng.permutation(len(real)), count + count // 4)  # some may come out alike
     label_rows = _label_rows(real, rows, rng, must_differ=kind == "mislabelled")
-    own = real.take(rows)
+    own = dataclasses.replace(real.take(rows), labels=real.labels[label_rows])
     features = own.features if kind == "mislabelled" else _features(real, own, kind, rng)
     distinct = np.sort(np.unique(own.modality.row_hashes(features), return_index=True)[1])[:count]
-    made = Records(
-        features, real.labels[label_rows], np.arange(len(rows)), real.classes, task=own.task
-    )
-    made = dataclasses.replace(made.take(distinct), ids=np.arange(len(distinct)))
+    made = own.with_features(features).take(distinct)
+    made = dataclasses.replace(made, ids=np.arange(len(made)), person=None)
     return Crafted(made, rows[distinct], label_rows[distinct])
 
 
@@ -67,7 +65,7 @@ def _features(real: Records, own: Records, kind: CanaryKind, rng: np.random.Gene
     ).astype(table.dtypes)
     numeric = [name for name, column in table.items() if not is_categorical(column)]
     if kind == "crafted" and numeric:
-        made[numeric] = _off_the_data(table[numeric], len(own), rng)
+        made[numeric] = _off_the_data(table[numeric], own.task.strata(own.labels), rng)
         made = made.astype(
             {name: np.result_type(table[name].to_numpy(), np.float32) for name in numeric}
         )
@@ -81,15 +79,17 @@ def _any_value(column: pd.Series, count: int, rng: np.random.Generator) -> pd.Se
     return column.drop_duplicates().sample(count, replace=True, random_state=rng, ignore_index=True)
 
 
-def _off_the_data(numbers: TableFeatures, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Long, so that a gradient is clipped at full length, and where no real one would mask it."""
+def _off_the_data(numbers: TableFeatures, strata: Ints, rng: np.random.Generator) -> np.ndarray:
+    """Long, so that a gradient is clipped at full length, and where no other one would mask it."""
     encoder, width = Encoder.fit(numbers), numbers.shape[1]
     standard = encoder.transform(numbers[:_MAX_DECOMPOSED])[:, :width]
     main = linalg.svd(standard, full_matrices=False)[2][: int(_SHUNNED_DIRECTIONS * width)]
-    points = rng.normal(size=(count, width))
+    points, room = rng.normal(size=(len(strata), width)), width - len(main)
     points -= points @ main.T @ main
-    if width > 2:  # or they would crowd each other on a circle
-        points /= np.sqrt((points**2).mean(axis=1, keepdims=True))
+    for stratum in np.unique(strata) if width > 2 else ():  # or they would crowd on a circle
+        alike = np.flatnonzero(strata == stratum)
+        for rows in np.split(alike, range(room, len(alike), room)):
+            points[rows] = width**0.5 * linalg.polar(points[rows])[0]  # at right angles
     return (encoder.centre + _SPREAD * points * encoder.scale).astype(np.float32)
 
 
