@@ -171,6 +171,9 @@ def verdict_of(summary: Bounds) -> Verdict:
             doubt = " or worse"  # there is only the lower bound
         opening = f"{grade.capitalize()} leakage{doubt}{where}: {_MEANINGS[grade].format(hedge)}."
         return verdict("leaks", opening, *figures, *drift_caveats(summary), severity=grade)
+    if planted and summary["epsilon"]["lower_bound"] > 0:
+        opening = "Slight leakage or worse: guesses about the canaries do better than chance."
+        return verdict("leaks", opening, *figures, severity="slight")
     if headline is None:
         return verdict("too_few_records", *figures)
     return verdict("none_found", "No leakage was found, which does not prove privacy.", *figures)

@@ -28,8 +28,9 @@ _OPAQUE = re.compile(r"<\w+>")
 def setup_of(summary: Run, position: int) -> Setup:
     """For one of a run's attacks."""
     config = {key: value for key, value in summary["config"].items() if key not in _IGNORED}
-    if attacks := config.pop("attacks", None):
-        config["attack"] = attacks[position]
+    attacks = config.pop("attacks", None) or [config.get("attack")]
+    unchosen = [None] * (len(summary["attacks"]) - len(attacks))  # as loss is beside canaries
+    config["attack"] = [*unchosen, *attacks][position]
     config.pop("type", None)
     setup: Setup = {}
     for key, value in config.items():

@@ -7,7 +7,18 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import ONE_THREAD, Kernel, assert_typed, blobs, kinds, loans, names, run, run_py
+from helpers import (
+    ONE_THREAD,
+    Kernel,
+    assert_typed,
+    blobs,
+    kinds,
+    loans,
+    names,
+    outcome,
+    run,
+    run_py,
+)
 from image_files import patterns, write_folder
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
@@ -27,6 +38,7 @@ from mia.defenses.dp_sgd import DpSgd
 from mia.errors import InputError
 from mia.models.mlp import Mlp
 from mia.report.results import Results
+from mia.report.setup import setup_of
 
 KINDS = ["crafted", "outliers", "mislabelled"]
 TABLE = loans(600).astype({"age": float, "city": "category"})
@@ -92,6 +104,7 @@ def test_shadows_train_on_the_real_members_too_and_utility_is_of_real_records(tm
     right = model.logits(real.nonmember).argmax(axis=1) == real.nonmember.labels
     assert results.summary["target"]["test_accuracy"] == pytest.approx(right.mean())
     assert names(results) == ["loss", "lira"]
+    assert [setup_of(results.summary, at).get("attack.n_shadows") for at in (0, 1)] == [None, 3]
     assert_typed(results)
 
 
@@ -185,7 +198,7 @@ def test_an_owners_frame_with_text_labels(kind):
     records = table.iloc[:, :3], table["default"]
     count = None if kind == "mislabelled" else 300
     results = mia.audit_epsilon(train, records, epsilon=0.2, kind=kind, n_canaries=count)
-    assert results.refutes_claim
+    assert (results.refutes_claim, outcome(results)) == (True, "leaks")
     assert f"kind=&#39;{kind}&#39;" in results.to_html()
 
 
