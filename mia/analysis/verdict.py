@@ -94,7 +94,7 @@ def level_of(summary: Run) -> float:
 
 
 def unit_of(summary: Run) -> str:
-    return "canaries" if summary["canaries"] else "people" if summary["people"] else "records"
+    return "canaries" if summary.get("canaries") else "people" if summary["people"] else "records"
 
 
 def doubts(summary: Run) -> list[str]:

@@ -24,6 +24,8 @@ from mia.data.modalities.texts import Texts
 from mia.data.noise import Noise, fields_of
 from mia.data.records import Records
 from mia.data.sources.image_folder import ImageFolder
+from mia.data.sources.shokri import Location
+from mia.data.split import RandomSplit
 from mia.defenses.applying import DefendedModel, defend
 from mia.defenses.label_only import LabelOnly
 from mia.defenses.rounding import Round
@@ -98,11 +100,19 @@ def test_copies_of_images_and_texts(tmp_path):
 
 
 @pytest.mark.slow
-def test_it_finds_far_more_than_one_label_does_and_keeps_to_its_budget(tmp_path):
-    target, attacks = Linear(), [Surrogate(), Boundary(budget=200)]
-    results = run(tmp_path, WIDE, target=target, attacks=attacks, defense=LabelOnly())
-    assert aucs(results)["boundary"] > aucs(results)["surrogate"] + 0.02
-    reported = results.summary["attacks"][1]["new_queries"]
+def test_it_finds_far_more_than_one_label_does_on_location(tmp_path, real_data):
+    records, attacks = Location().load(real_data), [Surrogate(), Boundary(budget=100)]
+    options = {"target": Linear(), "split": RandomSplit(subset=2500), "defense": LabelOnly()}
+    found = aucs(run(tmp_path, records, attacks=attacks, **options))
+    assert found["boundary"] > found["surrogate"] + 0.07
+
+
+def test_it_keeps_to_its_budget(tmp_path):
+    target = Linear()
+    results = run(
+        tmp_path, WIDE, target=target, attacks=[Boundary(budget=200)], defense=LabelOnly()
+    )
+    reported = results.summary["attacks"][0]["new_queries"]
     assert 0.9 * 200 * 900 < reported < 200 * 900
     assert reported == pytest.approx(sum(target.asked), abs=15 * 900)  # the records themselves too
     assert "no_boundary" not in kinds(results)

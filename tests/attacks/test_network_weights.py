@@ -275,6 +275,7 @@ def test_a_network_from_scratch_needs_no_base():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("rough_fits")
 def test_experiments_read_their_own_networks_unless_the_answers_are_defended(tmp_path):
     attacks = [Gradient(), Combined(n_shadows=0, backbone=None)]
     pixels, _ = patterns(300)

@@ -270,5 +270,6 @@ def test_nothing_is_found_in_a_target_that_never_saw_the_members(tmp_path, n_cla
     auc, tpr, _ = simulate(
         tmp_path, n_splits, n_classes, target=TrainedElsewhere(), shadow=Kernel()
     )
-    assert (np.abs(auc.mean(axis=0) - 0.5) < 3 * stats.sem(auc)).all()
-    assert (tpr.mean(axis=0) < 0.1 + 3 * stats.sem(tpr)).all()
+    errors = stats.t.ppf(0.999, n_splits - 1)  # as their spread is estimated from so few
+    assert (np.abs(auc.mean(axis=0) - 0.5) < errors * stats.sem(auc)).all()
+    assert (tpr.mean(axis=0) < 0.1 + errors * stats.sem(tpr)).all()

@@ -135,7 +135,7 @@ def test_a_users_class_works_through_target():
         ("atack=lira", "Did you mean 'attack'?"),
         ("attack=lyra", "learned, lira,"),
         ("attack=lira attack.n_shadow=4", "Did you mean 'attack.n_shadows'?"),
-        ("attack.n_shadows=4", "It goes with attack=base|classifier|combined|entropy|"),
+        ("attack.n_shadows=4", "It goes with attack=base|boundary|classifier|combined|entropy|"),
         ("+typo=1", "no setting 'typo'"),
         ("+target.typo=1", "no setting 'target.typo'"),
         ("+regressor.typo=1 attack=lira", "no setting 'regressor.typo'"),

@@ -134,8 +134,8 @@ def test_the_papers_experiments_have_their_jobs(name, full, small):
 @pytest.mark.slow
 def test_parallel_jobs_train_each_model_once_and_score_as_serial_ones(tmp_path):
     grid = ["attack=marginal,lira", "attack.n_shadows=4,12"]
-    for name in ("first", "again"):
-        process = sweep(tmp_path, *grid, *JOBLIB, name=name)
+    for name, launcher in [("first", JOBLIB), ("again", [])]:
+        process = sweep(tmp_path, *grid, *launcher, name=name)
         assert process.returncode == 0, process.stderr
     assert sum(trained(tmp_path / "first").values()) == 1 + 12
     assert trained(tmp_path / "again") == {0: 0, 1: 0, 2: 0}

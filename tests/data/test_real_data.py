@@ -2,7 +2,7 @@ import gzip
 
 import pandas as pd
 import pytest
-from helpers import run
+from helpers import ONE_THREAD, run
 
 from mia.attacks.gaussian import Gaussian
 from mia.attacks.lira import Lira
@@ -22,7 +22,7 @@ def test_lira_on_location(real_data, tmp_path):
         tmp_path,
         dataset=Location(),
         data_dir=real_data,
-        target=Mlp(),
+        target=Mlp(hardware=ONE_THREAD),
         attacks=[Lira(n_shadows=4)],
         fpr=0.01,
     ).summary

@@ -248,6 +248,7 @@ def test_a_defended_and_denoised_run_from_the_command(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     process = run_py(
         *("defense=memguard", "defense.budget=0.5", "defense.epochs=5", "target.epochs=5"),
+        "defense.hidden=[16]",
         *("denoise=nlm", "denoise.t=3", "denoise.f=1", "attack=entropy", "attack.n_shadows=2"),
         "hydra.run.dir=out",
     )

@@ -100,11 +100,11 @@ def test_stored_answers_are_never_given_for_altered_records():
             altered = dataclasses.replace(records, features=records.features + 1)
             return attacker.shadows(2).signals(altered, hinge)[0]
 
-    table = pd.DataFrame(X).assign(sex=np.where(X[:, 5] > 0, "f", "m"))
-    other_sex = Nudging(lambda table: table.assign(sex=table["sex"][::-1].array))
+    table = pd.DataFrame(X).assign(note=[f"the note on row {row}" for row in range(len(X))])
+    reworded = Nudging(lambda table: table + 1)  # also the columns that stand for the words
     for model, features, attack in [
         (MODEL, X, OnShadows()),
-        (lambda batch: MODEL.predict_proba(batch.iloc[:, :6].to_numpy()), table, other_sex),
+        (lambda batch: MODEL.predict_proba(batch.iloc[:, :6].to_numpy()), table, reworded),
     ]:
         with pytest.raises(InputError, match="altered records"):
             mia.audit(model, **halves(features, Y), attacks=[attack])
