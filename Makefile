@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 DEMO := .venv/.demo
 PEERS := .venv/peers
 
-.PHONY: demo quick test install gpu-bundle gpu reproduce bench
+.PHONY: demo quick test test-all install gpu-bundle gpu reproduce bench
 
 demo: $(DEMO)
 	$(BIN)/python run.py target=random_forest attack=learned
@@ -17,7 +17,10 @@ test: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m 'not extended'
+
+test-all: test
+	$(BIN)/pytest -m extended
 
 # As in: make gpu-bundle DATA=DIR. Unpack dist/mia-gpu.tar.gz on the GPU machine, and `make gpu`.
 gpu-bundle: $(INSTALLED)

@@ -11,6 +11,10 @@ from hypothesis import settings
 
 # Two test workers share two cores; idle threads that spin would slow both.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# glibc would hand each large array back to the kernel, and fault the next one in anew.
+os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(1 << 30))
+os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(1 << 31))
 # Some mirrors advise a timeout of decades, which overflows in Hugging Face's HTTP client.
 if int(os.environ.get("HF_HUB_ETAG_TIMEOUT", 0)) > 86_400:
     os.environ["HF_HUB_ETAG_TIMEOUT"] = "86400"

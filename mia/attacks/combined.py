@@ -71,10 +71,7 @@ class Combined(NeighbourAttack):
 
     @property
     def _learned(self) -> Learned:
-        shared = {
-            field.name: getattr(self, field.name) for field in dataclasses.fields(NeighbourAttack)
-        }
-        return Learned(n_shadows=self.n_shadows, **shared)
+        return Learned(n_shadows=self.n_shadows, **self.shared)
 
     def score(self, attacker: Attacker) -> Floats:
         if self.n_shadows and not self.needs.weights:

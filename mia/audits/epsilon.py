@@ -127,7 +127,12 @@ class _Test:
                 "Canaries can be made for tables, images and texts. Give one of those."
             )
         made, roles = self._dealt(real)
-        canaries = inputs.altered(made.rows, real.take(made.rows).features, made.records.features)
+        try:
+            canaries = inputs.altered(
+                made.rows, real.take(made.rows).features, made.records.features
+            )
+        except InputError as error:
+            raise InputError(f'{error} Choose kind="outliers" or "mislabelled".') from error
         both = inputs.joined(canaries, "records")
         label_rows, kept = np.r_[real.ids, made.label_rows], self._kept(len(real), made.rows)
         rows = self._trained_rows(kept, len(real), roles)

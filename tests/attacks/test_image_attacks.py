@@ -316,6 +316,7 @@ def test_two_processes_train_the_model_that_one_does(backbone, loopback):
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_an_error_in_the_processes_arrives_as_it_is(loopback):
     recipe = Cnn32(pools=1, learning_rate=1e6, batch_size=8, hardware=TWO_PROCESSES)
     with pytest.raises(MiaError, match=r"^Training diverged in epoch \d+\. Lower"):
@@ -323,6 +324,7 @@ def test_an_error_in_the_processes_arrives_as_it_is(loopback):
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_ddp_in_joblibs_workers_gives_each_record_one_score(tmp_path, loopback):
     write_folder(tmp_path / "images", *patterns(211))
     process = command(

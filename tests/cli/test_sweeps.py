@@ -173,6 +173,7 @@ def test_a_bad_config_is_named_before_any_training(tmp_path):
 
 @two_cores
 @pytest.mark.slow
+@pytest.mark.extended
 def test_submitits_workers_share_one_pool(tmp_path):
     pool = ["attack=lira", "attack.n_shadows=24", "target.iterations=40", "worker=0,1"]
     process = sweep(tmp_path, *pool, "hydra/launcher=submitit_local")

@@ -153,6 +153,9 @@ def test_what_cannot_have_canaries_is_refused(tmp_path):
         mia.audit_epsilon(pytest.fail, records, epsilon=-1)
     with pytest.raises(InputError, match="with their labels"):
         mia.audit_epsilon(pytest.fail, records[0], epsilon=1)
+    dated = pd.DataFrame({"day": pd.date_range("2020", periods=400), "sum": np.arange(400.0)})
+    with pytest.raises(InputError, match=r"'day' can take only values .* kind=.outliers"):
+        mia.audit_epsilon(pytest.fail, (dated, records[1]), epsilon=1)
     with pytest.raises(InputError, match="not a trained model"):
         mia.audit_epsilon(LogisticRegression(), records, epsilon=1)
 

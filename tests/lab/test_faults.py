@@ -100,6 +100,7 @@ def test_read_only_folders(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_without_wandbs_server_the_run_is_kept_for_later(tmp_path):
     with socket.socket() as deaf:  # ours, and not listening
         deaf.bind(("127.0.0.1", 0))

@@ -1,5 +1,5 @@
 import dataclasses
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -10,9 +10,10 @@ from mia.attacks.boundary.votes import polled, tuned_noise, voting
 from mia.attacks.contrast import contrast, summed
 from mia.attacks.learned import Learned
 from mia.attacks.needs import Needs
-from mia.attacks.surrogate import NeighbourAttack, Surrogate
+from mia.attacks.surrogate import Surrogate
 from mia.attacks.surrogate.evidence import Evidence, TargetEvidence
 from mia.data.modalities.distortions import Distortion
+from mia.data.modalities.images import View
 from mia.data.records import Records
 from mia.errors import InputError
 from mia.runtime.hardware import one_blas_thread
@@ -85,10 +86,7 @@ class Boundary(Surrogate):
         return scores
 
     def _reader(self, kind: type[Learned]) -> Learned:
-        shared: dict[str, Any] = {
-            field.name: getattr(self, field.name) for field in dataclasses.fields(NeighbourAttack)
-        }
-        return kind(n_shadows=self.n_shadows or 2, **shared)
+        return kind(n_shadows=self.n_shadows or 2, **self.shared)
 
     def _weighed(self, attacker: Attacker, parts: list[Floats], signals: list[Floats]) -> Floats:
         """Each part begins with its best guess, and the first is of the answers themselves.
@@ -114,7 +112,7 @@ class Boundary(Surrogate):
 class _OnVotes(Learned):
     """There are votes only for the records as they are."""
 
-    def views(self, records: Records) -> tuple[Any, ...]:
+    def views(self, records: Records) -> tuple[View, ...]:
         return records.modality.views[:1]
 
     def distortions(self, records: Records) -> tuple[Distortion, ...]:

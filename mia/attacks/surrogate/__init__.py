@@ -1,7 +1,7 @@
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -43,6 +43,12 @@ class NeighbourAttack(QueryingAttack):
         super().check(records)
         if self.backbone and records.modality.has_pixels:
             self.backbone.check(records)
+
+    @property
+    def shared(self) -> dict[str, Any]:
+        """Its settings that any attack of this kind takes."""
+        fields = dataclasses.fields(NeighbourAttack)
+        return {field.name: getattr(self, field.name) for field in fields}
 
     def distortions(self, records: Records) -> tuple[Distortion, ...]:
         return records.modality.distortions
