@@ -218,7 +218,8 @@ class Audit:
             return choice.on_everything(means, mixed, 0, False) * mixed or [plain], True
         attacks, is_complete = usual, True
         if self.attacks:
-            attacks = within(self._chosen(subject, self.n_shadows or n_given or None), means)
+            wanted = (n_given or None) if self.n_shadows is None else self.n_shadows
+            attacks = within(self._chosen(subject, wanted), means)
             is_complete = any(map(strength.is_strongest, attacks))
             # On some models the other attacks find more, so no gate passes without them.
             if is_complete and self.max_tpr is not None:

@@ -116,3 +116,9 @@ def test_an_encoder_lists_rare_categories():
     table = pd.DataFrame({"street": np.random.default_rng(0).integers(3000, size=600).astype(str)})
     model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression())
     assert auc_of(model, table) > 0.9
+
+
+def test_a_named_attack_trains_no_shadows_if_none_are_wanted():
+    model = tree.DecisionTreeClassifier().fit(X[:300], Y[:300])
+    results = mia.audit(model, **halves(X, Y), attacks="combined", n_shadows=0)
+    assert (results.summary["attacks"][0]["n_shadows"], results.summary["models_trained"]) == (0, 0)
