@@ -15,6 +15,7 @@ from mia.data.records import Records
 from mia.runtime.devices import full_float32, seeded
 
 _FAR_BELOW = 50
+_TOO_SMALL_TO_MATCH = 64  # weights, as in a binary head: their likeness to a base could be chance
 _CELLS_AT_ONCE, _FEWEST_AT_ONCE, _MOST_AT_ONCE = 1 << 19, 8, 1024
 _MIRROR_TRIAL, _MIRROR_ERRORS = 512, 2.5
 
@@ -44,15 +45,16 @@ class OpenNetwork:
 
     @torch.no_grad()
     def outputs_at_start(self, records: Records) -> Floats | None:
-        """None unless all matrices have a start. It leaves the module there.
+        """None unless all large matrices have a start. It leaves the module there.
 
-        Biases and norms stay as they were tuned, but hold next to nothing of single records.
+        The other weights stay as they were tuned, but hold next to nothing of single records.
         """
         matrices = {name: own for name, own in self.module.named_parameters() if own.ndim > 1}
-        if not matrices or matrices.keys() - self.starts.keys():
+        large = {name for name, own in matrices.items() if own.numel() > _TOO_SMALL_TO_MATCH}
+        if not self.starts or large - self.starts.keys():
             return None
-        for name, weight in matrices.items():
-            weight.copy_(self.starts[name])
+        for name, start in self.starts.items():
+            matrices[name].copy_(start)
         return self.outputs(records)
 
     def trained_views(self, records: Records) -> tuple[View, ...]:

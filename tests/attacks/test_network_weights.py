@@ -269,6 +269,15 @@ def test_a_late_checkpoint_is_no_base():
     torch.testing.assert_close(final.state_dict(), before)
 
 
+def test_a_late_checkpoint_is_noticed_though_its_head_is_too_small_to_match():
+    torch.manual_seed(0)
+    start, labels = nn.Sequential(*perceptron(16), nn.Tanh(), nn.Linear(16, 2)), Y % 2
+    late = trained(copy.deepcopy(start), X[:200], labels[:200])
+    final = trained(copy.deepcopy(late), X[:200], labels[:200])
+    results = mia.audit(final, **halves(X, labels), attacks="marginal", base=late)
+    assert "no later checkpoint" in message(results, "no_weights")
+
+
 def test_a_network_from_scratch_needs_no_base():
     options = halves(X, Y) | {"attacks": "marginal", "base": "scratch"}
     assert "no_weights" not in kinds(mia.audit(timm.layers.Mlp(30, 8, 5), **options))
