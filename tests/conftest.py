@@ -2,7 +2,6 @@ import os
 import tarfile
 import threading
 from collections import Counter
-from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -51,10 +50,7 @@ def private_home(tmp_path, monkeypatch):
 @pytest.fixture
 def rough_fits(monkeypatch):
     """The surrogate's trees and kernel are most of a small audit's time."""
-    from mia.attacks.surrogate.trees import MeanTrees
-
-    fewer = partial(MeanTrees, iterations=40, learning_rate=0.5)
-    monkeypatch.setattr("mia.attacks.surrogate.neighbours.MeanTrees", fewer)
+    monkeypatch.setattr("mia.attacks.surrogate.trees._TREES", (30, 30))
     monkeypatch.setattr("mia.attacks.surrogate.gaussian_process._FIT_ROWS", 150)
     monkeypatch.setattr("mia.attacks.surrogate.gaussian_process._FIT_STEPS", 8)
     monkeypatch.setattr("mia.attacks.regressors.combiner._STEPS", 40)

@@ -12,14 +12,15 @@ from mia.attacks.needs import Needs
 from mia.attacks.regressors.combiner import fit_combiner
 from mia.attacks.surrogate import NeighbourAttack
 from mia.attacks.surrogate.evidence import Evidence, TargetEvidence
+from mia.attacks.surrogate.neighbours import fits_trees
 from mia.lab.shadows import with_all_for_none
 from mia.runtime.hardware import one_blas_thread
 from mia.settings import settings
 
-_MAX_PLAYERS = 4  # shadows that play the target
-_MAX_EXAMPLES = 25_000  # per player
-# Beside trusted shadows. On images they know most of what the surrogate does.
-_SURROGATE_WEIGHT, _SURROGATE_WEIGHT_ON_IMAGES = 0.5, 0.15
+_USUAL_PLAYERS, _MAX_PLAYERS = 4, 16  # shadows that play the target; more where records are few
+_MAX_EXAMPLES = 50_000
+# Beside trusted shadows, which know most of what the surrogate does, but for its trees.
+_SURROGATE_WEIGHT, _SURROGATE_WEIGHT_WITH_TREES = 0.15, 0.5
 _TINY = 1e-12
 
 
@@ -47,8 +48,7 @@ class Learned(NeighbourAttack):
         with one_blas_thread():
             evidence, imitation, trust = self.imitated(attacker)
             surrogate = contrast(attacker, evidence.plain_first)
-        are_images = attacker.public.modality.has_pixels
-        weight = _SURROGATE_WEIGHT_ON_IMAGES if are_images else _SURROGATE_WEIGHT
+        weight = _SURROGATE_WEIGHT_WITH_TREES if fits_trees(attacker.public) else _SURROGATE_WEIGHT
         return trust * (imitation + weight * surrogate) + (1 - trust) * surrogate
 
     def imitated(self, attacker: Attacker) -> tuple[TargetEvidence, Floats, float]:
@@ -76,11 +76,12 @@ def _imitate(
     groups = np.arange(seen.shape[1]) // group_size
     # A shadow's own group would give its members away, and the others need a whole one.
     apart = groups[:, None] != groups
-    players = np.flatnonzero(apart.sum(axis=1) >= group_size)[:_MAX_PLAYERS]
+    count = np.clip(_MAX_EXAMPLES // len(seen), _USUAL_PLAYERS, _MAX_PLAYERS)
+    players = np.flatnonzero(apart.sum(axis=1) >= group_size)[:count]
     if not len(players):
         base = _base(target, references)
         return base / np.maximum(base.std(), _TINY)
-    some, was_in = references[:_MAX_EXAMPLES], seen[:_MAX_EXAMPLES]
+    some, was_in = references[: _MAX_EXAMPLES // 2], seen[: _MAX_EXAMPLES // 2]
     examples = [
         _compared(some[:, player], some[:, others], was_in[:, others], spread[: len(some)])
         for player, others in zip(players, apart[players], strict=True)
@@ -92,7 +93,7 @@ def _imitate(
 def _compared(own: Floats, references: Floats, seen: Mask, spread: Floats) -> Floats:
     """One model's evidence beside that of the shadows with and without the record."""
     sides = (with_all_for_none(side, axis=1)[:, :, None] for side in (seen, ~seen))
-    inside, outside = (references.mean(axis=1, where=side) for side in sides)
+    inside, outside = ((side.mT @ references)[:, 0] / side.sum(axis=1) for side in sides)
     ratios = (own - (inside + outside) / 2) * (inside - outside)  # LiRA's, at equal variances
     distances = own - outside, own - inside, Evidence(ratios).excess_and_signal
     return np.column_stack([_base(own, references), own, *distances, spread])

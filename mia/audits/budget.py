@@ -7,7 +7,7 @@ import numpy as np
 
 from mia.analysis.summary import Finding
 from mia.arrays import Ints
-from mia.attacks.surrogate.neighbours import MAX_TREE_OUTPUTS
+from mia.attacks.surrogate.neighbours import fits_trees
 from mia.audits.subject import Subject
 from mia.data.records import Records
 from mia.lab.lab import Lab
@@ -78,7 +78,7 @@ def _surrogate_seconds(records: Records) -> float:
         step = max(len(records) // _ROWS_FOR_WIDTH, 1)
         width = records.modality.embedded_width(records.take(slice(None, None, step)).features)
         seconds += _SECONDS_PER_FURTHER_COLUMN * max(width - _USUAL_COLUMNS, 0)
-        if len(records.classes) <= MAX_TREE_OUTPUTS:
+        if fits_trees(records):
             n_fitted = len(records.classes) - records.task.has_classes
             seconds *= 1 + _PER_FURTHER_CLASS * (n_fitted - 1)
     return seconds

@@ -241,14 +241,23 @@ def network_runs(monkeypatch):
 
 @pytest.mark.parametrize("name", sorted(file.stem for file in NETWORKS.glob("*.parquet")))
 def test_stored_evidence_backbones_and_private_models_are_used_as_they_are(
-    name, network_runs, tmp_path
+    name, network_runs, tmp_path, monkeypatch
 ):
+    monkeypatch.setattr("mia.attacks.surrogate.neighbours.VERSION", 1)
     cache = shutil.copytree(NETWORKS / "cache", tmp_path / "cache")
     before = set(cache.rglob("entry.json"))
     results = run(cache, **network_runs[name])
     assert set(cache.rglob("entry.json")) == before
     stored = pd.read_parquet(NETWORKS / f"{name}.parquet")["score"]
     np.testing.assert_allclose(results.scores["score"], stored, atol=0.02 * stored.std())
+
+
+def test_newer_evidence_is_worked_out_from_the_stored_models(network_runs, tmp_path):
+    cache = shutil.copytree(NETWORKS / "cache", tmp_path / "cache")
+    results = run(cache, **network_runs["evidence"])
+    assert results.summary["models_trained"] == 0
+    fresh = run(tmp_path / "empty", **network_runs["evidence"])
+    np.testing.assert_allclose(results.scores["score"], fresh.scores["score"], atol=1e-6)
 
 
 @pytest.mark.parametrize("name", ["private_table", "private_images", "regressors"])

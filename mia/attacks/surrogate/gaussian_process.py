@@ -21,12 +21,13 @@ from mia.stats.people import People
 BLOCK, _SMALL_BLOCK, _MANY_ROWS = 2400, 1000, 40_000
 _PARTITIONS = 2  # so that few records lie at the edge of all their blocks
 _FIT_ROWS, _FIT_STEPS = 700, 20
-_RATES = np.array([0.25, 1, 4, 16], np.float32)
+_RATES = np.array([0.25, 1, 4, 16], np.float32)  # so each term is the last to the fourth power
 _START = (0, 0, -1, -3, -4)  # the logarithms of the four amplitudes and the noise
 _LOG_BOUNDS = (-9, 6)
 _WEIGHT_PRIOR = 0.5  # the precision of the log weights about their mean
 _JITTER = 1e-5  # of the variance: above the rounding of float32 distances
-_MIN_EXPONENT = -64.0  # keeps exp clear of subnormal numbers, which are slow
+_LEAST_EXPONENT = -16.0  # below float32's rounding, and clear of subnormal numbers, which are slow
+_CELLS_AT_ONCE = 1 << 16  # they stay in the processor's cache
 
 
 class Residuals(NamedTuple):
@@ -41,7 +42,7 @@ class Kernel:
     weights: Floats  # per column
     amplitudes: Floats
     noise: float
-    _inverses: dict[str, Floats] = field(default_factory=dict, repr=False)
+    _roots: dict[str, Floats] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, logs: Floats, groups: Ints) -> "Kernel":
@@ -71,22 +72,18 @@ class Kernel:
     def nugget(self) -> float:
         return self.noise + _JITTER * float(self.amplitudes.sum())
 
-    def terms(self, first: Floats, second: Floats) -> Iterator[Floats]:
-        """The covariances under each rate."""
+    def distances(self, first: Floats, second: Floats) -> Floats:
+        """Squared and weighted, from one matrix product."""
         first, second = (points * np.sqrt(self.weights) for points in (first, second))
-        distances = first @ (-2 * second.T)
-        distances += (first**2).sum(axis=1)[:, None]
-        distances += (second**2).sum(axis=1)
-        distances.clip(min=0, out=distances)
-        for amplitude, rate in zip(self.amplitudes, _RATES, strict=True):
-            term = np.maximum(distances * -rate, _MIN_EXPONENT)
-            yield np.multiply(np.exp(term, out=term), amplitude, out=term)
+        lengths = [np.einsum("ij,ij->i", points, points) for points in (first, second)]
+        left = np.column_stack([-2 * first, lengths[0], np.ones_like(lengths[0])])
+        return left @ np.column_stack([second, np.ones_like(lengths[1]), lengths[1]]).T
 
     def between(self, first: Floats, second: Floats) -> Floats:
-        total, *others = self.terms(first, second)
-        for term in others:
-            total += term
-        return total
+        covariance = self.distances(first, second)
+        for rows in _strips(covariance):
+            covariance[rows] = np.tensordot(self.amplitudes, _terms(covariance[rows]), 1)
+        return covariance
 
     def residuals(
         self, points: Floats, values: Floats, known: Mask, seed: int, person: Ints | None = None
@@ -100,32 +97,34 @@ class Kernel:
             for _ in range(n_partitions):
                 for block in self._blocks(points, np.arange(len(values)), known, size, rng):
                     fitted, others = block[known[block]], block[~known[block]]
-                    inverse = self._inverse_of(points[fitted], keep=len(values) <= 2 * BLOCK)
-                    dual = inverse @ (values[fitted] - mean)
-                    own = dual, inverse.diagonal()
+                    root = self._root_of(points[fitted], keep=len(values) <= 2 * BLOCK)
+                    whitened = root @ (values[fitted] - mean).astype(np.float32)
+                    own = root.T @ whitened, np.einsum("ij,ij->j", root, root)
                     if person is not None:
-                        own = _without_own_person(inverse, dual, person[fitted])
+                        own = _without_own_person(root, own[0], person[fitted])
                     weighted[fitted] += own[0]
                     precision[fitted] += own[1]
                     for start in range(0, len(others), BLOCK):
                         rows = others[start : start + BLOCK]
-                        cross = self.between(points[rows], points[fitted])
-                        variance = self.amplitudes.sum() - ((cross @ inverse) * cross).sum(axis=1)
+                        cross = self.between(points[rows], points[fitted]).T
+                        cross = linalg.blas.strmm(1, root, cross, lower=True, overwrite_b=True)
+                        variance = self.amplitudes.sum() - np.einsum("ij,ij->j", cross, cross)
                         variance = variance.clip(min=0) + self.nugget
-                        weighted[rows] += (values[rows] - mean - cross @ dual) / variance[:, None]
+                        residual = values[rows] - mean - cross.T @ whitened
+                        weighted[rows] += residual / variance[:, None]
                         precision[rows] += 1 / variance
                     advance(len(block))
         weighted /= precision[:, None]
         return Residuals(weighted, np.sqrt(n_partitions / precision))
 
-    def _inverse_of(self, points: Floats, keep: bool) -> Floats:
+    def _root_of(self, points: Floats, keep: bool) -> Floats:
         """Those of few records are kept, as the shadows' answers are solved after the target's."""
-        if (key := digest(points)) in self._inverses:
-            return self._inverses[key]
-        inverse, _ = _inverse(self.between(points, points), self.nugget)
+        if (key := digest(points)) in self._roots:
+            return self._roots[key]
+        root = _inverse_root(self.between(points, points), self.nugget)
         if keep:
-            self._inverses[key] = inverse
-        return inverse
+            self._roots[key] = root
+        return root
 
     def _blocks(
         self, points: Floats, rows: Ints, known: Mask, size: int, rng: np.random.Generator
@@ -148,7 +147,7 @@ class Kernel:
             yield from self._blocks(points, np.sort(half), known, size, rng)
 
 
-def _without_own_person(inverse: Floats, dual: Floats, person: Ints) -> tuple[Floats, Floats]:
+def _without_own_person(root: Floats, dual: Floats, person: Ints) -> tuple[Floats, Floats]:
     """Residuals times their precisions, and those precisions, with a person's rows all left out.
 
     Those rows are alike, and would explain away what the model remembers of that person.
@@ -157,7 +156,8 @@ def _without_own_person(inverse: Floats, dual: Floats, person: Ints) -> tuple[Fl
     weighted, precision = np.empty_like(dual), np.empty(len(dual))
     for size in np.unique(people.sizes):
         rows = people.rows_of(np.flatnonzero(people.sizes == size)).reshape(-1, size)
-        covariances = np.linalg.inv(inverse[rows[:, :, None], rows[:, None]])
+        columns = root.T[rows].astype(np.float64)
+        covariances = np.linalg.inv(columns @ columns.mT)
         precision[rows] = 1 / np.einsum("pii->pi", covariances)
         weighted[rows] = covariances @ dual[rows] * precision[rows][:, :, None]
     return weighted, precision
@@ -168,33 +168,54 @@ def negative_log_posterior(
 ) -> tuple[float, Floats]:
     """With its gradient. The outputs count as one, and their scale is profiled out."""
     (points, groups), kernel = sample, Kernel.of(logs, sample.groups)
-    terms = list(kernel.terms(points, points))
-    inverse, log_determinant = _inverse(sum(terms[1:], terms[0]), kernel.nugget)
-    dual = inverse @ values
-    scale = np.mean(dual * values)
-    slope = ((inverse - dual @ dual.T / (scale * values.shape[1])) / 2).astype(np.float32)
+    terms = _terms(kernel.distances(points, points))
+    root = _inverse_root(np.tensordot(kernel.amplitudes, terms, 1), kernel.nugget)
+    whitened = root @ values.astype(np.float32)
+    scale = np.mean(whitened**2, dtype=np.float64)
+    log_determinant = -2 * np.log(root.diagonal(), dtype=np.float64).sum()
+    dual = root.T @ whitened / np.float32(scale * values.shape[1]) ** 0.5
+    inverse, _ = linalg.lapack.slauum(root, lower=True, overwrite_c=True)
+    lower = linalg.blas.ssyrk(-1, dual, 1, inverse, lower=True, overwrite_c=True)
+    slope = (lower + lower.T).T / 2
+    slope[np.diag_indices(len(slope))] /= 2
 
-    by_distance = slope * sum(-rate * term for rate, term in zip(_RATES, terms, strict=True))
+    by_distance = slope * np.tensordot(-_RATES * kernel.amplitudes, terms, 1)
     by_column = by_distance.sum(axis=1) @ points**2 - ((by_distance @ points) * points).sum(axis=0)
     deviations = logs[: -len(_START)] - logs[: -len(_START)].mean()
     gradient = np.r_[
         np.bincount(groups, 2 * by_column * kernel.weights) + _WEIGHT_PRIOR * deviations,
-        [np.vdot(slope, term) for term in terms] + _JITTER * kernel.amplitudes * slope.trace(),
+        kernel.amplitudes
+        * (np.einsum("rij,ij->ri", terms, slope).sum(1) + _JITTER * slope.trace()),
         kernel.noise * slope.trace(),
     ]
     loss = len(values) * np.log(scale) + log_determinant + _WEIGHT_PRIOR * deviations @ deviations
     return loss / 2, gradient
 
 
-def _inverse(covariance: Floats, nugget: float) -> tuple[Floats, float]:
-    """Of the covariance with the nugget on its diagonal, and that matrix's log-determinant."""
-    matrix = covariance.astype(np.float64)
+def _strips(matrix: Floats) -> Iterator[slice]:
+    height = max(_CELLS_AT_ONCE // max(matrix.shape[1], 1), 1)
+    return (slice(start, start + height) for start in range(0, len(matrix), height))
+
+
+def _terms(distances: Floats) -> Floats:
+    """exp(-rate distance) for each rate, along a new first axis."""
+    terms = np.empty((len(_RATES), *distances.shape), np.float32)
+    for rows in _strips(distances):
+        last = np.exp((distances[rows] * -_RATES[0]).clip(_LEAST_EXPONENT, 0), out=terms[0, rows])
+        for term in terms[1:, rows]:
+            np.maximum(last, np.float32(np.exp(_LEAST_EXPONENT / 4)), out=term)
+            last = np.square(np.square(term, out=term), out=term)
+    return terms
+
+
+def _inverse_root(covariance: Floats, nugget: float) -> Floats:
+    """The lower triangular R for which R'R inverts the covariance with the nugget on its diagonal.
+
+    R's condition is the square root of that matrix's, so float32 will do.
+    """
+    matrix = covariance.copy().T
     matrix[np.diag_indices(len(matrix))] += nugget
-    factor, failed = linalg.lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
+    factor, failed = linalg.lapack.spotrf(matrix, lower=True, overwrite_a=True)
     if failed:  # far outliers round worse than the jitter allows for
-        return _inverse(covariance, 10 * nugget)
-    log_determinant = 2 * np.log(factor.diagonal()).sum()
-    lower, _ = linalg.lapack.dpotri(factor, lower=True, overwrite_c=True)
-    inverse = lower + lower.T
-    inverse[np.diag_indices(len(inverse))] /= 2
-    return inverse, log_determinant
+        return _inverse_root(covariance, 4 * nugget)
+    return linalg.lapack.strtri(factor, lower=True, overwrite_c=True)[0]

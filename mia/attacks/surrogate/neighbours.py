@@ -25,14 +25,16 @@ from mia.runtime import progress
 from mia.runtime.hardware import Hardware
 from mia.runtime.processes import side_by_side
 
-VERSION = 1  # of all the code behind the cached columns
-
-
-MAX_TREE_OUTPUTS = 4  # trees are fitted once per output
+VERSION = 2  # of all the code behind the cached columns
+_MAX_TREE_OUTPUTS = 4  # trees are fitted once per output
 _FOLDS = 5
 _CELLS_PER_PASS = 1 << 25  # outputs of several shadows that share one solve
 _MAX_DISTORTED = 1024  # columns that enter the ridge regression
 _RIDGE = 0.1
+
+
+def fits_trees(records: Records) -> bool:
+    return not records.modality.has_pixels and len(records.classes) <= _MAX_TREE_OUTPUTS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,10 +55,7 @@ class Neighbours(ABC):
         distorted = [self._outputs(target, [view]) for view in self.distortions]
 
         def compute() -> Floats:
-            with_trees = (
-                not self.records.modality.has_pixels
-                and len(self.records.classes) <= MAX_TREE_OUTPUTS
-            )
+            with_trees = fits_trees(self.records)
             by_kernel = partial(self._residuals, [outputs, *distorted])
             trees = self._tree_jobs(outputs) if with_trees else []
             votes = [lambda: self._label_votes] * self._reads_labels  # it is kept
@@ -186,7 +185,10 @@ class Neighbours(ABC):
         values = self._for_trees(outputs)
         places = list(product(range(_FOLDS), range(values.shape[1])))
         threads = max(self.hardware.cores // (len(places) + 1), 1)
-        [inputs], trees = self._vectors, MeanTrees(hardware=Hardware(threads=threads))
+        [inputs], trees = (
+            self._vectors,
+            MeanTrees.sized(self.known.sum(), Hardware(threads=threads)),
+        )
 
         def predict(fold: int, column: int) -> Floats:
             own = self._folds == fold
