@@ -51,8 +51,7 @@ def private_home(tmp_path, monkeypatch):
 def rough_fits(monkeypatch):
     """The surrogate's trees and kernel are most of a small audit's time."""
     monkeypatch.setattr("mia.attacks.surrogate.trees._TREES", (30, 30))
-    monkeypatch.setattr("mia.attacks.surrogate.gaussian_process._FIT_ROWS", 150)
-    monkeypatch.setattr("mia.attacks.surrogate.gaussian_process._FIT_STEPS", 8)
+    monkeypatch.setattr("mia.attacks.surrogate.gaussian_process._QUICK_FIT", (150, 8))
     monkeypatch.setattr("mia.attacks.regressors.combiner._STEPS", 40)
 
 

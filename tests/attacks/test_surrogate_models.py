@@ -124,3 +124,15 @@ def test_zooming_keeps_the_centre_and_scales_about_it():
     ramp = np.broadcast_to(np.arange(33, dtype=np.uint8)[None, None, :, None], (1, 33, 33, 1))
     assert Distortion("enlarged").apply(ramp)[0, 0, [0, 16, 32], 0].tolist() == [4, 16, 28]
     assert Distortion("shrunk").apply(ramp)[0, 0, [0, 4, 16, 28], 0].tolist() == [5, 0, 16, 32]
+
+
+def test_float32_solves_a_smooth_kernel_as_float64_does():
+    table, values = wavy(500)
+    kernel = Kernel(np.float32([0.3, 0.3, 0.01, 0.01]), np.float32([1, 0.1, 0, 0]), 1e-4)
+    ours = kernel.residuals(table, values, np.ones(500, bool), seed=0).values
+    scales = [(2.0 * rate * kernel.weights.astype(float)) ** -0.5 for rate in (0.25, 1)]
+    covariance = (RBF(scales[0]) + 0.1 * RBF(scales[1]) + WhiteKernel(kernel.nugget))(table)
+    assert np.linalg.cond(covariance) > 1e6
+    inverse = np.linalg.inv(covariance)
+    exact = inverse @ (values - values.mean(axis=0)) / inverse.diagonal()[:, None]
+    assert np.linalg.norm(ours - exact) < 0.02 * np.linalg.norm(exact)

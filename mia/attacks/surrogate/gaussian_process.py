@@ -4,8 +4,10 @@ The formulas are in Rasmussen and Williams 2006, Sec. 5.4: Eq. 5.9 for the gradi
 marginal likelihood, and Eq. 5.12 for the leave-one-out residual.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +23,7 @@ from mia.stats.people import People
 BLOCK, _SMALL_BLOCK, _MANY_ROWS = 2400, 1000, 40_000
 _PARTITIONS = 2  # so that few records lie at the edge of all their blocks
 _FIT_ROWS, _FIT_STEPS = 700, 20
+_QUICK_FIT = 500, 10  # for few records, where the fit would take most of the time
 _RATES = np.array([0.25, 1, 4, 16], np.float32)  # so each term is the last to the fourth power
 _START = (0, 0, -1, -3, -4)  # the logarithms of the four amplitudes and the noise
 _LOG_BOUNDS = (-9, 6)
@@ -52,7 +55,8 @@ class Kernel:
     @classmethod
     def fit(cls, coordinates: Coordinates, values: Floats, known: Mask, seed: int) -> "Kernel":
         """Maximise the marginal likelihood of a sample of the known rows."""
-        rows = np.random.default_rng(seed).permutation(np.flatnonzero(known))[:_FIT_ROWS]
+        size, steps = _QUICK_FIT if known.sum() <= 2 * BLOCK else (_FIT_ROWS, _FIT_STEPS)
+        rows = np.random.default_rng(seed).permutation(np.flatnonzero(known))[:size]
         sample = Coordinates(coordinates.points[rows], coordinates.groups)
         centred = values[rows] - values[rows].mean(axis=0, dtype=np.float64)
         logs = np.r_[np.zeros(sample.groups.max() + 1), _START]
@@ -64,7 +68,7 @@ class Kernel:
                 "L-BFGS-B",
                 jac=True,
                 bounds=[_LOG_BOUNDS] * len(logs),
-                options={"maxfun": _FIT_STEPS},
+                options={"maxfun": steps},
             ).x
         return cls.of(logs, sample.groups)
 
@@ -72,18 +76,25 @@ class Kernel:
     def nugget(self) -> float:
         return self.noise + _JITTER * float(self.amplitudes.sum())
 
-    def distances(self, first: Floats, second: Floats) -> Floats:
-        """Squared and weighted, from one matrix product."""
-        first, second = (points * np.sqrt(self.weights) for points in (first, second))
-        lengths = [np.einsum("ij,ij->i", points, points) for points in (first, second)]
-        left = np.column_stack([-2 * first, lengths[0], np.ones_like(lengths[0])])
-        return left @ np.column_stack([second, np.ones_like(lengths[1]), lengths[1]]).T
+    def terms(self, first: Floats, second: Floats) -> Iterator[tuple[slice, Floats]]:
+        """For a few rows of `first` at a time, exp(-rate distance) as (rates, rows, second)."""
+        left = first * np.sqrt(self.weights)
+        right = left if second is first else second * np.sqrt(self.weights)
+        products = left @ right.T  # NumPy takes half the time where the two are one
+        halves = [np.einsum("ij,ij->i", points, points) / 2 for points in (left, right)]
+        height = max(_CELLS_AT_ONCE // max(len(second), 1), 1)
+        for start in range(0, len(first), height):
+            rows = slice(start, start + height)
+            exponents = (products[rows] - halves[0][rows, None] - halves[1]) * (2 * _RATES[0])
+            terms = np.empty((len(_RATES), *exponents.shape), np.float32)
+            np.exp(exponents.clip(_LEAST_EXPONENT, 0), out=terms[0])
+            for last, term in pairwise(terms):
+                np.maximum(last, math.exp(_LEAST_EXPONENT / 4), out=term)
+                np.square(np.square(term, out=term), out=term)
+            yield rows, terms
 
     def between(self, first: Floats, second: Floats) -> Floats:
-        covariance = self.distances(first, second)
-        for rows in _strips(covariance):
-            covariance[rows] = np.tensordot(self.amplitudes, _terms(covariance[rows]), 1)
-        return covariance
+        return _mixed(self.amplitudes, self.terms(first, second), (len(first), len(second)))
 
     def residuals(
         self, points: Floats, values: Floats, known: Mask, seed: int, person: Ints | None = None
@@ -168,8 +179,8 @@ def negative_log_posterior(
 ) -> tuple[float, Floats]:
     """With its gradient. The outputs count as one, and their scale is profiled out."""
     (points, groups), kernel = sample, Kernel.of(logs, sample.groups)
-    terms = _terms(kernel.distances(points, points))
-    root = _inverse_root(np.tensordot(kernel.amplitudes, terms, 1), kernel.nugget)
+    terms, square = list(kernel.terms(points, points)), (len(points), len(points))
+    root = _inverse_root(_mixed(kernel.amplitudes, terms, square), kernel.nugget)
     whitened = root @ values.astype(np.float32)
     scale = np.mean(whitened**2, dtype=np.float64)
     log_determinant = -2 * np.log(root.diagonal(), dtype=np.float64).sum()
@@ -179,33 +190,25 @@ def negative_log_posterior(
     slope = (lower + lower.T).T / 2
     slope[np.diag_indices(len(slope))] /= 2
 
-    by_distance = slope * np.tensordot(-_RATES * kernel.amplitudes, terms, 1)
-    by_column = by_distance.sum(axis=1) @ points**2 - ((by_distance @ points) * points).sum(axis=0)
+    by_distance = slope * _mixed(-_RATES * kernel.amplitudes, terms, square)
+    pairs = np.einsum("ij,ij->j", by_distance @ points, points)
+    by_column = np.einsum("i,ij,ij->j", by_distance.sum(axis=1), points, points) - pairs
+    by_term = sum(own.reshape(len(own), -1) @ slope[rows].ravel() for rows, own in terms)
     deviations = logs[: -len(_START)] - logs[: -len(_START)].mean()
     gradient = np.r_[
         np.bincount(groups, 2 * by_column * kernel.weights) + _WEIGHT_PRIOR * deviations,
-        kernel.amplitudes
-        * (np.einsum("rij,ij->ri", terms, slope).sum(1) + _JITTER * slope.trace()),
+        kernel.amplitudes * (by_term + _JITTER * slope.trace()),
         kernel.noise * slope.trace(),
     ]
     loss = len(values) * np.log(scale) + log_determinant + _WEIGHT_PRIOR * deviations @ deviations
     return loss / 2, gradient
 
 
-def _strips(matrix: Floats) -> Iterator[slice]:
-    height = max(_CELLS_AT_ONCE // max(matrix.shape[1], 1), 1)
-    return (slice(start, start + height) for start in range(0, len(matrix), height))
-
-
-def _terms(distances: Floats) -> Floats:
-    """exp(-rate distance) for each rate, along a new first axis."""
-    terms = np.empty((len(_RATES), *distances.shape), np.float32)
-    for rows in _strips(distances):
-        last = np.exp((distances[rows] * -_RATES[0]).clip(_LEAST_EXPONENT, 0), out=terms[0, rows])
-        for term in terms[1:, rows]:
-            np.maximum(last, np.float32(np.exp(_LEAST_EXPONENT / 4)), out=term)
-            last = np.square(np.square(term, out=term), out=term)
-    return terms
+def _mixed(shares: Floats, terms: Iterable[tuple[slice, Floats]], shape: tuple[int, int]) -> Floats:
+    total = np.empty(shape, np.float32)
+    for rows, own in terms:
+        np.matmul(shares, own.reshape(len(shares), -1), out=total[rows].reshape(-1))
+    return total
 
 
 def _inverse_root(covariance: Floats, nugget: float) -> Floats:
