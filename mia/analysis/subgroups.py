@@ -136,12 +136,18 @@ def _conditions(records: Records, known: Mask, has_labels: bool) -> Iterator[Con
         counts = column[known].value_counts()
         if (is_missing := column.isna().to_numpy())[known].sum() >= _FEWEST:
             yield Condition(f"{name} is missing", is_missing)
-        is_number = pd.api.types.is_numeric_dtype(column)
-        if not is_number or len(counts) <= _MOST_CATEGORIES:
-            for value in counts.index[counts >= _FEWEST][:_MOST_CATEGORIES]:
-                text = f"{name} is {value:g}" if is_number else f"{name} is {value}"
-                yield Condition(text, (column == value).fillna(False).to_numpy(bool))
-        if is_number and len(counts) > 2:
-            for cut in sorted({float(f"{q:.3g}") for q in column[known].quantile(_QUANTILES)}):
-                yield Condition(f"{name} is at most {cut:g}", (column <= cut).to_numpy(bool))
-                yield Condition(f"{name} is over {cut:g}", (column > cut).to_numpy(bool))
+        common = counts.index[counts.to_numpy() >= _FEWEST][:_MOST_CATEGORIES]
+        if not pd.api.types.is_numeric_dtype(column):
+            for value in common:
+                yield Condition(
+                    f"{name} is {value}", (column == value).fillna(False).to_numpy(bool)
+                )
+            continue
+        numbers = column.to_numpy(float, na_value=np.nan)
+        if len(counts) <= _MOST_CATEGORIES:
+            yield from (Condition(f"{name} is {value:g}", numbers == value) for value in common)
+        if len(counts) > 2:
+            quantiles = np.quantile(numbers[known & ~is_missing], _QUANTILES)
+            for cut in sorted({float(f"{each:.3g}") for each in quantiles}):
+                yield Condition(f"{name} is at most {cut:g}", numbers <= cut)
+                yield Condition(f"{name} is over {cut:g}", numbers > cut)

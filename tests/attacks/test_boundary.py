@@ -217,7 +217,7 @@ def labelling(X, y):
 @pytest.mark.slow
 def test_labels_pass_the_gate_only_as_an_api_that_was_probed_in_full(monkeypatch):
     monkeypatch.setitem(mia.attacks.boundary._USUAL_QUERIES, "tables", 40)
-    monkeypatch.setattr("mia.attacks.surrogate.neighbours.MAX_TREE_OUTPUTS", 0)
+    monkeypatch.setattr("mia.attacks.surrogate.neighbours._MAX_TREE_OUTPUTS", 0)
     X, y = blobs(600).features, blobs(600).labels
     full = {"train": labelling, "release": "api", "n_shadows": 4, "fpr": 0.05, "max_tpr": 0.3}
 
@@ -244,7 +244,7 @@ def test_labels_pass_the_gate_only_as_an_api_that_was_probed_in_full(monkeypatch
 @pytest.mark.slow
 def test_an_api_is_hardened_with_labels_as_its_answers(monkeypatch):
     monkeypatch.setitem(mia.attacks.boundary._USUAL_QUERIES, "tables", 30)
-    monkeypatch.setattr("mia.attacks.surrogate.neighbours.MAX_TREE_OUTPUTS", 0)
+    monkeypatch.setattr("mia.attacks.surrogate.neighbours._MAX_TREE_OUTPUTS", 0)
     X, y = blobs(800).features, blobs(800).labels
     hardened = mia.harden(
         LogisticRegression().fit(X[:300], y[:300]),

@@ -187,7 +187,7 @@ class Neighbours(ABC):
         threads = max(self.hardware.cores // (len(places) + 1), 1)
         [inputs], trees = (
             self._vectors,
-            MeanTrees.sized(self.known.sum(), Hardware(threads=threads)),
+            MeanTrees.sized(int(self.known.sum()), Hardware(threads=threads)),
         )
 
         def predict(fold: int, column: int) -> Floats:

@@ -26,6 +26,7 @@ FIRST_C3, ROUNDS = 0.1, 7  # up to 1e5
 # The search amplifies rounding, and a product's rounding depends on its batch. In float64, with
 # each step rounded to this grid, that difference is gone before it can grow.
 GRID = 2.0**-20
+_STEPS_PER_MARK = 8
 _LOGITS_AT_ONCE = {"cpu": 1 << 16, "cuda": 1 << 21}
 
 Layers = list[tuple[Tensor, Tensor]]
@@ -70,7 +71,7 @@ def _search(layers: Layers, logits: Tensor) -> Tensor:
     best_h, side = first_h.clone(), first_h.sign()
     rows = torch.arange(len(z), device=z.device)
     noise, steps, rounds = torch.zeros_like(z), torch.zeros_like(rows), torch.zeros_like(rows)
-    slopes = _Slopes(layers, logits)
+    slopes, marked = _Slopes(layers, logits), torch.zeros_like(z)
     while len(rows):
         moved = z + noise
         noisy = moved.softmax(1)
@@ -92,13 +93,17 @@ def _search(layers: Layers, logits: Tensor) -> Tensor:
         gradient /= largest  # or the squares of a saturated softmax's gradient would underflow
         step = STEP * gradient / gradient.norm(dim=1, keepdim=True)
 
-        goes_on = torch.where(won, rounds + 1 < ROUNDS, (steps < MAX_STEPS) & (largest[:, 0] > 0))
+        # Back at an earlier point it would circle to its last step. With two classes most do.
+        circles = (steps > 1) & (noise == marked).all(1)
+        marked = torch.where((steps % _STEPS_PER_MARK == 1)[:, None], noise, marked)
+        has_hope = (steps < MAX_STEPS) & (largest[:, 0] > 0) & ~circles
+        goes_on = torch.where(won, rounds + 1 < ROUNDS, has_hope)
         noise = torch.where(won[:, None], 0, noise - (step / GRID).round() * GRID)
         steps, rounds = torch.where(won, 0, steps + 1), rounds + won
         if not goes_on.all():
             kept = goes_on.nonzero()[:, 0]
-            state = rows, z, plain, side, noise, steps, rounds
-            rows, z, plain, side, noise, steps, rounds = (each[kept] for each in state)
+            state = rows, z, plain, side, noise, marked, steps, rounds
+            rows, z, plain, side, noise, marked, steps, rounds = (each[kept] for each in state)
     # Phase II adds no noise that leaves the classifier as sure as it was.
     return torch.where((best_h.abs() < first_h.abs())[:, None], best, logits)
 
