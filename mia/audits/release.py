@@ -92,16 +92,16 @@ class ModelFile:
         if not (source and isinstance(self.costs, Costs)) or source.base in (None, SCRATCH):
             return False
         from mia.training.open_network import OpenNetwork
+        from mia.training.opened.base_fit import fit_of_base
 
         records = self._first(_BASE_ROWS)
+        records = records.take(np.sort(records.people.first_rows))
         with self.opened() as network:
-            outputs = (
-                network.outputs_at_start(records) if isinstance(network, OpenNetwork) else None
-            )
-        if outputs is None:  # it has a new head, and so is no checkpoint of this training
-            return False
-        rows, is_member = records.people.first_rows, self.subject.is_member[self.rows[records.ids]]
-        return are_higher(records.task.signal(outputs, records.labels)[rows], is_member[rows])
+            if not isinstance(network, OpenNetwork) or not len(
+                fit := fit_of_base(network, records)
+            ):
+                return False
+        return are_higher(fit, self.subject.is_member[self.rows[records.ids[: len(fit)]]])
 
     @cached_property
     def _fault_in_traces(self) -> str | None:

@@ -15,7 +15,6 @@ from mia.data.records import Records
 from mia.runtime.devices import full_float32, seeded
 
 _FAR_BELOW = 50
-_TOO_SMALL_TO_MATCH = 64  # weights, as in a binary head: their likeness to a base could be chance
 _CELLS_AT_ONCE, _FEWEST_AT_ONCE, _MOST_AT_ONCE = 1 << 19, 8, 1024
 _MIRROR_TRIAL, _MIRROR_ERRORS = 512, 2.5
 
@@ -42,20 +41,6 @@ class OpenNetwork:
     def outputs(self, records: Records) -> Floats:
         """In the columns of the records' classes."""
         return as_outputs(torch.cat([*map(self.forward, self.batches(records))]), records)
-
-    @torch.no_grad()
-    def outputs_at_start(self, records: Records) -> Floats | None:
-        """None unless all large matrices have a start. It leaves the module there.
-
-        The other weights stay as they were tuned, but hold next to nothing of single records.
-        """
-        matrices = {name: own for name, own in self.module.named_parameters() if own.ndim > 1}
-        large = {name for name, own in matrices.items() if own.numel() > _TOO_SMALL_TO_MATCH}
-        if not self.starts or large - self.starts.keys():
-            return None
-        for name, start in self.starts.items():
-            matrices[name].copy_(start)
-        return self.outputs(records)
 
     def trained_views(self, records: Records) -> tuple[View, ...]:
         """An image's mirror counts, unless the network fits the images as they are better."""

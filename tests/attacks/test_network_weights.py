@@ -278,6 +278,32 @@ def test_a_late_checkpoint_is_noticed_though_its_head_is_too_small_to_match():
     assert "no later checkpoint" in message(results, "no_weights")
 
 
+@pytest.mark.parametrize("head", ["linear", "deep", "convolution"])
+def test_a_late_checkpoint_is_noticed_without_its_head(head):
+    trunk = nn.Sequential(nn.Linear(30, 128), nn.ReLU(), nn.Linear(128, 64), nn.ReLU())
+    layers = {
+        "linear": [nn.Linear(64, 5)],
+        "deep": [nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, 5)],
+        "convolution": [nn.Unflatten(1, (64, 1)), nn.Conv1d(64, 5, 1), nn.Flatten()],
+    }
+    start, labels = copy.deepcopy(trunk), Y[torch.randperm(400)]
+    model = trained(nn.Sequential(trunk, *layers[head]), X[:200], labels[:200])
+    late = copy.deepcopy(trunk)
+    options = halves(X, labels) | {"attacks": "marginal"}
+    trained(model, X[:200], labels[:200])
+    assert "no later checkpoint" in message(mia.audit(model, **options, base=late), "no_weights")
+    assert "no_weights" not in kinds(mia.audit(model, **options, base=start))
+
+
+def test_a_head_that_learnt_the_members_does_not_accuse_its_frozen_base():
+    trunk = nn.Sequential(nn.Linear(30, 256), nn.ReLU()).requires_grad_(False)
+    labels = Y[torch.randperm(400)]
+    model = trained(nn.Sequential(trunk, nn.Linear(256, 5)), X[:200], labels[:200])
+    results = mia.audit(model, **halves(X, labels), attacks="marginal", base=trunk)
+    assert results.summary["attacks"][0]["auc"] > 0.7
+    assert "no_weights" not in kinds(results)
+
+
 def test_a_network_from_scratch_needs_no_base():
     options = halves(X, Y) | {"attacks": "marginal", "base": "scratch"}
     assert "no_weights" not in kinds(mia.audit(timm.layers.Mlp(30, 8, 5), **options))

@@ -93,10 +93,12 @@ def test_memguard_takes_its_own_classifier_to_a_coin_toss():
 
 
 @pytest.mark.slow
-def test_batched_memguard_agrees_with_one_record_at_a_time():
-    ranked = -np.sort(-np.concatenate([logits_like(6, sharpness, 7) for sharpness in (0.5, 2, 4)]))
-    ours = classifier().predict(Records(ranked, np.zeros(18), np.zeros(18), ()))
-    plain = [plain_defenses.phase_one(classifier().classifier.weights, z) for z in ranked]
+@pytest.mark.parametrize("n_classes", [2, 6])
+def test_batched_memguard_agrees_with_one_record_at_a_time(n_classes):
+    logits = [logits_like(6, sharpness, 7, n_classes) for sharpness in (0.5, 2, 4)]
+    ranked, fitted = -np.sort(-np.concatenate(logits)), classifier(n_classes)
+    ours = fitted.predict(Records(ranked, np.zeros(18), np.zeros(18), ()))
+    plain = [plain_defenses.phase_one(fitted.classifier.weights, z) for z in ranked]
     assert (ours != ranked).any(axis=1).sum() > 12
     np.testing.assert_allclose(ours, plain, atol=1e-6)
 

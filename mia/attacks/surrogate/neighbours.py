@@ -185,10 +185,8 @@ class Neighbours(ABC):
         values = self._for_trees(outputs)
         places = list(product(range(_FOLDS), range(values.shape[1])))
         threads = max(self.hardware.cores // (len(places) + 1), 1)
-        [inputs], trees = (
-            self._vectors,
-            MeanTrees.sized(int(self.known.sum()), Hardware(threads=threads)),
-        )
+        [inputs] = self._vectors
+        trees = MeanTrees.sized(int(self.known.sum()), Hardware(threads=threads))
 
         def predict(fold: int, column: int) -> Floats:
             own = self._folds == fold
