@@ -26,6 +26,7 @@ from torch.utils.data import DataLoader, Dataset, TensorDataset
 import mia
 from mia.adapters.inputs import Inputs
 from mia.adapters.predictions import predictions_of
+from mia.attacks.surrogate import gaussian_process
 from mia.errors import InputError
 from mia.report.results import Results
 
@@ -33,6 +34,7 @@ RECORDS = blobs(600, n_classes=5)
 X, Y = RECORDS.features, RECORDS.labels
 SIDES = {"members": (X[:300], Y[:300]), "nonmembers": (X[300:], Y[300:])}
 QUICK = {"attacks": ["marginal"]}
+USUAL_FIT = gaussian_process._QUICK_FIT
 
 
 def forest(n_trees=20):
@@ -242,7 +244,9 @@ def test_sparse_matrices():
 
 @pytest.mark.parametrize(("n_members", "n_others"), [(3000, 200), (60, 3000)])
 @pytest.mark.slow
-def test_very_unequal_groups(n_members, n_others):
+def test_very_unequal_groups(n_members, n_others, monkeypatch):
+    # The rough fit's 150 rows would hold about three of 60 members.
+    monkeypatch.setattr(gaussian_process, "_QUICK_FIT", USUAL_FIT)
     records = blobs(n_members + n_others, 5)
     members, others = (
         (records.features[rows], records.labels[rows])
