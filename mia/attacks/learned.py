@@ -18,7 +18,7 @@ from mia.runtime.hardware import one_blas_thread
 from mia.settings import settings
 
 _USUAL_PLAYERS, _MAX_PLAYERS = 4, 16  # shadows that play the target; more where records are few
-_MAX_EXAMPLES = 50_000
+_ENOUGH_EXAMPLES, _MAX_EXAMPLES = 50_000, 25_000  # from all players, and from one
 # Beside trusted shadows, which know most of what the surrogate does, but for its trees.
 _SURROGATE_WEIGHT, _SURROGATE_WEIGHT_WITH_TREES = 0.15, 0.5
 _TINY = 1e-12
@@ -76,12 +76,12 @@ def _imitate(
     groups = np.arange(seen.shape[1]) // group_size
     # A shadow's own group would give its members away, and the others need a whole one.
     apart = groups[:, None] != groups
-    count = np.clip(_MAX_EXAMPLES // len(seen), _USUAL_PLAYERS, _MAX_PLAYERS)
+    count = np.clip(_ENOUGH_EXAMPLES // len(seen), _USUAL_PLAYERS, _MAX_PLAYERS)
     players = np.flatnonzero(apart.sum(axis=1) >= group_size)[:count]
     if not len(players):
         base = _base(target, references)
         return base / np.maximum(base.std(), _TINY)
-    some, was_in = references[: _MAX_EXAMPLES // 2], seen[: _MAX_EXAMPLES // 2]
+    some, was_in = references[:_MAX_EXAMPLES], seen[:_MAX_EXAMPLES]
     examples = [
         _compared(some[:, player], some[:, others], was_in[:, others], spread[: len(some)])
         for player, others in zip(players, apart[players], strict=True)

@@ -97,11 +97,11 @@ class ModelFile:
         records = self._first(_BASE_ROWS)
         records = records.take(np.sort(records.people.first_rows))
         with self.opened() as network:
-            if not isinstance(network, OpenNetwork) or not len(
-                fit := fit_of_base(network, records)
-            ):
+            if not isinstance(network, OpenNetwork):
                 return False
-        return are_higher(fit, self.subject.is_member[self.rows[records.ids[: len(fit)]]])
+            fit = fit_of_base(network, records)
+        is_member = self.subject.is_member[self.rows[records.ids[: len(fit)]]]
+        return len(fit) > 0 and are_higher(fit, is_member)
 
     @cached_property
     def _fault_in_traces(self) -> str | None:

@@ -92,7 +92,7 @@ def _forward(parameters: Floats, inputs: Floats) -> tuple[Floats, Floats]:
     return outer @ hidden + inputs @ linear + _PRIOR_WEIGHT * inputs[:, 0] + offset, hidden
 
 
-# These two take a tenth of the time of logaddexp and expit, which have no vector code.
+# These two are five to ten times as fast as logaddexp and expit, on float32.
 def _softplus(values: Floats) -> Floats:
     return values.clip(min=0) + np.log(1 + np.exp(-np.abs(values)))
 

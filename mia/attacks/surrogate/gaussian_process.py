@@ -29,7 +29,7 @@ _START = (0, 0, -1, -3, -4)  # the logarithms of the four amplitudes and the noi
 _LOG_BOUNDS = (-9, 6)
 _WEIGHT_PRIOR = 0.5  # the precision of the log weights about their mean
 _JITTER = 1e-5  # of the variance: above the rounding of float32 distances
-_LEAST_EXPONENT = -16.0  # below float32's rounding, and clear of subnormal numbers, which are slow
+_LEAST_EXPONENT = -16.0  # at float32's rounding, and clear of subnormal numbers, which are slow
 _CELLS_AT_ONCE = 1 << 16  # they stay in the processor's cache
 
 

@@ -17,7 +17,7 @@ _RIDGES = np.geomspace(1e-3, 10, 5)  # per record, on standardised features
 
 @torch.no_grad()
 def fit_of_base(network: OpenNetwork, records: Records) -> Floats:
-    """For the first of the records, or for none if it cannot be told. The module is left there.
+    """A score for each of the leading records, or none. It resets the module to its base.
 
     Small weights stay as they were tuned, but hold next to nothing of single records.
     """
