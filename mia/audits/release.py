@@ -30,6 +30,10 @@ _MAY_BE_TUNED = (
     "networks of this kind are often tuned, and an attacker who has the base then finds far more. "
     f'Give that as base=, or base="{SCRATCH}" if this one started from random weights'
 )
+_MAY_BE_LATE_BASE = (
+    "the base could be a late checkpoint: with the tuned layers that it lacks, it fits the members "
+    "better than other records. As base=, give a copy of the whole model from before tuning"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,8 +59,7 @@ class ModelFile:
         reason = reason or self._fault_in_traces
         if not reason and source.base is None and self._adapter.may_be_tuned():
             reason = _MAY_BE_TUNED
-        if not reason and self._base_knows_members():
-            reason = strength.LATE_BASE
+        reason = reason or self._fault_in_base()
         keeps_rows = bool(self._adapter.traces_kept() & {"rows", "words"})
         return [_STORED_ROWS] * keeps_rows + strength.unread_weights(reason)
 
@@ -87,21 +90,22 @@ class ModelFile:
         batches = map(source.inputs.batch, batches_of(source.inputs, self.rows[records.ids]))
         return self._adapter.traces(records.task, batches, records.labels)
 
-    def _base_knows_members(self) -> bool:
+    def _fault_in_base(self) -> str | None:
         source = self.subject.source
         if not (source and isinstance(self.costs, Costs)) or source.base in (None, SCRATCH):
-            return False
+            return None
         from mia.training.open_network import OpenNetwork
         from mia.training.opened.base_fit import fit_of_base
 
         records = self._first(_BASE_ROWS)
         records = records.take(np.sort(records.people.first_rows))
         with self.opened() as network:
-            if not isinstance(network, OpenNetwork):
-                return False
-            fit = fit_of_base(network, records)
-        is_member = self.subject.is_member[self.rows[records.ids[: len(fit)]]]
-        return len(fit) > 0 and are_higher(fit, is_member)
+            if not (isinstance(network, OpenNetwork) and network.starts):
+                return None
+            fit, is_of_base_alone = fit_of_base(network, records)
+        if not are_higher(fit, self.subject.is_member[self.rows[records.ids[: len(fit)]]]):
+            return None
+        return strength.LATE_BASE if is_of_base_alone else _MAY_BE_LATE_BASE
 
     @cached_property
     def _fault_in_traces(self) -> str | None:

@@ -278,16 +278,47 @@ def test_a_late_checkpoint_is_noticed_though_its_head_is_too_small_to_match():
     assert "no later checkpoint" in message(results, "no_weights")
 
 
-@pytest.mark.parametrize("head", ["linear", "deep", "convolution"])
-def test_a_late_checkpoint_is_noticed_without_its_head(head):
-    trunk = nn.Sequential(nn.Linear(30, 128), nn.ReLU(), nn.Linear(128, 64), nn.ReLU())
-    layers = {
-        "linear": [nn.Linear(64, 5)],
-        "deep": [nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, 5)],
-        "convolution": [nn.Unflatten(1, (64, 1)), nn.Conv1d(64, 5, 1), nn.Flatten()],
-    }
+class Around(nn.Module):
+    """New layers about a trunk, in one of the ways in which owners join them."""
+
+    def __init__(self, trunk, way):
+        super().__init__()
+        self.trunk, self.way, self.head = trunk, way, nn.Linear(64, 5)
+        self.deep = nn.Sequential(nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, 5))
+        self.convolution = nn.Conv1d(64, 5, 1)
+        self.adapter = nn.Sequential(nn.Linear(30, 32), nn.ReLU(), nn.Linear(32, 128))
+        self.tower = nn.Linear(30, 5)
+
+    def forward(self, inputs):
+        if self.way == "adapter":
+            return self.head(self.trunk[1:](self.adapter(inputs) + self.trunk[0](inputs)))
+        features = self.trunk(inputs)
+        match self.way:
+            case "deep":
+                return self.deep(features)
+            case "convolution":
+                return self.convolution(features[..., None]).flatten(1)
+            case "keyword":
+                return self.head(input=features)
+            case "functional":
+                return nn.functional.linear(features, self.head.weight)
+            case "second tower":
+                return self.tower(inputs) + self.head(features)
+        return self.head(features)
+
+
+WAYS = ["linear", "deep", "convolution", "keyword", "functional", "second tower", "adapter"]
+
+
+def wide_trunk():
+    return nn.Sequential(nn.Linear(30, 128), nn.ReLU(), nn.Linear(128, 64), nn.ReLU())
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_late_checkpoint_is_noticed_without_the_new_layers(way):
+    trunk = wide_trunk()
     start, labels = copy.deepcopy(trunk), Y[torch.randperm(400)]
-    model = trained(nn.Sequential(trunk, *layers[head]), X[:200], labels[:200])
+    model = trained(Around(trunk, way), X[:200], labels[:200])
     late = copy.deepcopy(trunk)
     options = halves(X, labels) | {"attacks": "marginal"}
     trained(model, X[:200], labels[:200])
@@ -295,13 +326,29 @@ def test_a_late_checkpoint_is_noticed_without_its_head(head):
     assert "no_weights" not in kinds(mia.audit(model, **options, base=start))
 
 
-def test_a_head_that_learnt_the_members_does_not_accuse_its_frozen_base():
-    trunk = nn.Sequential(nn.Linear(30, 256), nn.ReLU()).requires_grad_(False)
-    labels = Y[torch.randperm(400)]
-    model = trained(nn.Sequential(trunk, nn.Linear(256, 5)), X[:200], labels[:200])
+@pytest.mark.parametrize("way", WAYS)
+def test_new_layers_that_learnt_the_members_do_not_accuse_their_frozen_base(way):
+    trunk, labels = wide_trunk().requires_grad_(False), Y[torch.randperm(400)]
+    model = trained(Around(trunk, way), X[:200], labels[:200], 300)
     results = mia.audit(model, **halves(X, labels), attacks="marginal", base=trunk)
-    assert results.summary["attacks"][0]["auc"] > 0.7
+    assert results.summary["attacks"][0]["auc"] > 0.6
     assert "no_weights" not in kinds(results)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("way", ["input layer", "exported"])
+def test_a_base_that_cannot_be_checked_alone_gets_no_benefit_of_the_doubt(way):
+    labels = Y[torch.randperm(400)]
+    stem = [nn.Linear(30, 30)] * (way == "input layer")
+    model = nn.Sequential(*stem, trunk := wide_trunk(), nn.Linear(64, 5))
+    start = copy.deepcopy(model)
+    trained(model, X[:200], labels[:200])
+    options = halves(X, labels) | {"attacks": "marginal"}
+    if way == "exported":  # which leaves no layers to look between
+        shapes = [{0: torch.export.Dim.AUTO}]
+        model = torch.export.export(model, (X,), dynamic_shapes=shapes).module()
+    assert "whole model" in message(mia.audit(model, **options, base=trunk), "no_weights")
+    assert "no_weights" not in kinds(mia.audit(model, **options, base=start))
 
 
 def test_a_network_from_scratch_needs_no_base():

@@ -1,6 +1,8 @@
 """How well a network's base fits records. A true base fits members no better than others."""
 
+from collections.abc import Iterable
 from contextlib import ExitStack
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,52 +13,109 @@ from mia.data.records import Records
 from mia.training.open_network import OpenNetwork
 
 _TOO_SMALL_TO_MATCH = 64  # weights, as in a binary head: their likeness to a base could be chance
-_PROBED_RECORDS, _PROBED_FEATURES = 2000, 1024
+_TRIAL_RECORDS, _PROBED_RECORDS, _PROBED_FEATURES = 8, 2000, 1024
 _RIDGES = np.geomspace(1e-3, 10, 5)  # per record, on standardised features
+_CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
+
+
+class BaseFit(NamedTuple):
+    scores: Floats  # of the leading records
+    is_of_base_alone: bool  # or also of tuned layers, which may have learnt the members themselves
 
 
 @torch.no_grad()
-def fit_of_base(network: OpenNetwork, records: Records) -> Floats:
-    """A score for each of the leading records, or none. It resets the module to its base.
+def fit_of_base(network: OpenNetwork, records: Records) -> BaseFit:
+    """It resets the module to its base.
 
     Small weights stay as they were tuned, but hold next to nothing of single records.
     """
-    if not network.starts:
-        return np.zeros(0)
-    new = []
+    new = {}
     for name, weight in network.module.named_parameters():
         if name in network.starts:
             weight.copy_(network.starts[name])
         elif weight.ndim > 1 and weight.numel() > _TOO_SMALL_TO_MATCH:
-            new.append(name)
-    if not new:
-        return records.task.signal(network.outputs(records), records.labels)
-    # A new head has learnt the members even on a true base, so a fresh one takes its place.
-    records = records.take(slice(_PROBED_RECORDS))
-    features = _reaching_first_of(new, network, records)
-    return _left_out_fit(features, records) if len(features) == len(records) else np.zeros(0)
+            new[name] = weight
+    if new and (probed := _probed(network, new, records.take(slice(_PROBED_RECORDS)))):
+        return probed
+    return BaseFit(records.task.signal(network.outputs(records), records.labels), not new)
 
 
-def _reaching_first_of(weights: list[str], network: OpenNetwork, records: Records) -> Floats:
-    """The inputs of the first layer that has one of these weights, averaged over positions."""
-    seen: list[tuple[nn.Module, tuple[object, ...]]] = []
-    found: list[Tensor] = []
-    modules = dict(network.module.named_modules())
+def _probed(network: OpenNetwork, new: dict[str, nn.Parameter], records: Records) -> BaseFit | None:
+    """New layers have learnt the members even on a true base, so a fresh head takes their place."""
+    of_base, added = (_layers_with(names, network.module) for names in (network.starts, new))
+    if any(isinstance(layer, torch.jit.ScriptModule) for layer in of_base | added):  # no hooks
+        return None
+    trial = next(iter(network.batches(records.take(slice(_TRIAL_RECORDS)))))
+    called = list(before := _seen(network, trial, outputs_of=of_base, inputs_of=added - of_base))
+    if not (used := [layer for layer in called if layer in of_base]):
+        return None
+    last, head = used[-1], set(called[called.index(used[-1]) + 1 :])
+
+    tuned = {name: weight.clone() for name, weight in new.items()}
+    for weight in new.values():
+        weight.zero_()  # which switches off adapters and other side branches
+    after = _seen(network, trial, outputs_of=used)
+    is_cut_off = any(_varies(before[layer]) and not _varies(after[layer]) for layer in after)
+    if is_cut_off:  # the records reach the base only through a new layer
+        for name in new:
+            if not _layers_with([name], network.module) <= head:
+                new[name].copy_(tuned[name])
+
+    batches = [_seen(network, batch, [last], head) for batch in network.batches(records)]
+    parts = [_joined([seen.get(layer) for seen in batches]) for layer in called]
+    if features := [part for part in parts if len(part) == len(records)]:
+        return BaseFit(_left_out_fit(np.hstack(features), records), not is_cut_off)
+    for name, weight in new.items():
+        weight.copy_(tuned[name])
+    return None
+
+
+def _layers_with(weights: Iterable[str], module: nn.Module) -> set[nn.Module]:
+    layers = dict(module.named_modules())
+    return {layers[name.rpartition(".")[0]] for name in weights}
+
+
+def _seen(
+    network: OpenNetwork,
+    batch: Any,
+    outputs_of: Iterable[nn.Module],
+    inputs_of: Iterable[nn.Module] = (),
+) -> dict[nn.Module, Tensor]:
+    """In the order of the layers' calls, and averaged over positions."""
+    seen: dict[nn.Module, Tensor] = {}
+    order: dict[nn.Module, None] = {}
+
+    def keep(layer: nn.Module, values: Iterable[object]) -> None:
+        found = next((each for each in values if isinstance(each, Tensor) and each.ndim > 1), None)
+        if found is not None:
+            found = found if isinstance(layer, _CONVOLUTIONS) else found.movedim(-1, 1)
+            seen[layer] = found[:, :_PROBED_FEATURES, None].float().flatten(2).mean(2)
+
+    def keep_input(layer: nn.Module, given: tuple[object, ...], named: dict[str, object]) -> None:
+        keep(layer, [*given, *named.values()])
+
+    def keep_output(layer: nn.Module, _: object, output: object) -> None:
+        keep(layer, output if isinstance(output, tuple) else [output])
+
     with ExitStack() as hooks:
-        for layer in {modules[name.rpartition(".")[0]] for name in weights}:
-            if isinstance(layer, torch.jit.ScriptModule):  # which takes no hooks
-                return np.zeros(0)
-            hooks.enter_context(layer.register_forward_pre_hook(lambda *call: seen.append(call)))
-        for batch in network.batches(records):
-            seen.clear()
-            network.forward(batch)
-            match seen:
-                case [(layer, (Tensor() as inputs, *_)), *_] if inputs.ndim > 1:
-                    inputs = inputs.movedim(-1, 1) if isinstance(layer, nn.Linear) else inputs
-                    found.append(inputs[:, :_PROBED_FEATURES, None].float().flatten(2).mean(2))
-                case _:
-                    return np.zeros(0)
-    if len({part.shape[1] for part in found}) > 1:  # tokens, padded batch by batch
+        for layer in outputs_of:
+            hooks.enter_context(layer.register_forward_hook(keep_output))
+        for layer in inputs_of:
+            hooks.enter_context(layer.register_forward_pre_hook(keep_input, with_kwargs=True))
+        for layer in {*outputs_of, *inputs_of}:
+            hooks.enter_context(layer.register_forward_pre_hook(lambda it, _: order.setdefault(it)))
+        network.forward(batch)
+    return {layer: seen[layer] for layer in order if layer in seen}
+
+
+def _varies(values: Tensor) -> bool:
+    return not torch.allclose(values, values[:1], rtol=1e-4, atol=1e-6)
+
+
+def _joined(batches: list[Tensor | None]) -> Floats:
+    """Empty where a layer sits out a batch, or its width follows the batch's padding."""
+    found = [batch for batch in batches if batch is not None]
+    if len(found) < len(batches) or len({batch.shape[1] for batch in found}) > 1:
         return np.zeros(0)
     return np.nan_to_num(torch.cat(found).double().cpu().numpy())
 
