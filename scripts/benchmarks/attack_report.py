@@ -20,6 +20,7 @@ CURVES = {
     "rmia": ("rmia", "#229954"),
     "base": ("base", "#b9770e"),
 }
+PLOTTED = {"final": "Held-out tables", "images": "CIFAR-100"}
 POINTS = {"quantile, gaussian": (REGRESSION, "s"), "marginal": ("marginal", "x")}
 
 
@@ -130,7 +131,8 @@ def print_losses(runs: pd.DataFrame) -> None:
 
 def plot(groups: dict[str, pd.DataFrame], file: Path) -> None:
     figure = Figure(figsize=(11, 5.6 * len(groups)), dpi=90, layout="constrained")
-    for part, (title, runs) in zip(figure.subfigures(len(groups)), groups.items(), strict=True):
+    parts = figure.subfigures(len(groups), squeeze=False).flat
+    for part, (title, runs) in zip(parts, groups.items(), strict=True):
         part.suptitle(title, fontweight="bold")
         grid = part.subplots(2, len(METRICS), sharey="col")
         styles = {
@@ -186,7 +188,8 @@ def main() -> None:
         print_losses(own)
     if handicaps is not None:
         print_cases(handicaps, {"`marginal`": ("marginal",), "Published 4": (PUBLISHED, 4)} | ours)
-    plot({"Held-out tables": clear["final"], "CIFAR-100": clear["images"]}, folder / "attacks.png")
+    if shown := {title: clear[name] for name, title in PLOTTED.items() if name in clear}:
+        plot(shown, folder / "attacks.png")
 
 
 if __name__ == "__main__":
