@@ -336,10 +336,14 @@ def test_new_layers_that_learnt_the_members_do_not_accuse_their_frozen_base(way)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("way", ["input layer", "exported"])
+@pytest.mark.parametrize("way", ["input layer", "normed input layer", "exported"])
 def test_a_base_that_cannot_be_checked_alone_gets_no_benefit_of_the_doubt(way):
     labels = Y[torch.randperm(400)]
-    stem = [nn.Linear(30, 30)] * (way == "input layer")
+    stem = {
+        "input layer": [nn.Linear(30, 30)],
+        "normed input layer": [nn.utils.parametrizations.weight_norm(nn.Linear(30, 30))],
+        "exported": [],
+    }[way]
     model = nn.Sequential(*stem, trunk := wide_trunk(), nn.Linear(64, 5))
     start = copy.deepcopy(model)
     trained(model, X[:200], labels[:200])

@@ -89,7 +89,8 @@ def _seen(
         found = next((each for each in values if isinstance(each, Tensor) and each.ndim > 1), None)
         if found is not None:
             found = found if isinstance(layer, _CONVOLUTIONS) else found.movedim(-1, 1)
-            seen[layer] = found[:, :_PROBED_FEATURES, None].float().flatten(2).mean(2)
+            means = found[:, :_PROBED_FEATURES, None].float().flatten(2).mean(2)
+            seen[layer] = means.nan_to_num(0, 0, 0)  # a normed layer that is off divides by zero
 
     def keep_input(layer: nn.Module, given: tuple[object, ...], named: dict[str, object]) -> None:
         keep(layer, [*given, *named.values()])
@@ -117,7 +118,7 @@ def _joined(batches: list[Tensor | None]) -> Floats:
     found = [batch for batch in batches if batch is not None]
     if len(found) < len(batches) or len({batch.shape[1] for batch in found}) > 1:
         return np.zeros(0)
-    return np.nan_to_num(torch.cat(found).double().cpu().numpy())
+    return torch.cat(found).double().cpu().numpy()
 
 
 def _left_out_fit(features: Floats, records: Records) -> Floats:
