@@ -31,7 +31,7 @@ _MAY_BE_TUNED = (
     f'Give that as base=, or base="{SCRATCH}" if this one started from random weights'
 )
 _MAY_BE_LATE_BASE = (
-    "the base could be a late checkpoint: with the tuned layers that it lacks, it fits the members "
+    "the base could be a late checkpoint: joined to the model's new layers, it fits the members "
     "better than other records. As base=, give a copy of the whole model from before tuning"
 )
 

@@ -331,7 +331,7 @@ def test_new_layers_that_learnt_the_members_do_not_accuse_their_frozen_base(way)
     trunk, labels = wide_trunk().requires_grad_(False), Y[torch.randperm(400)]
     model = trained(Around(trunk, way), X[:200], labels[:200], 300)
     results = mia.audit(model, **halves(X, labels), attacks="marginal", base=trunk)
-    assert results.summary["attacks"][0]["auc"] > 0.6
+    assert results.summary["attacks"][0]["auc"] > 0.7
     assert "no_weights" not in kinds(results)
 
 

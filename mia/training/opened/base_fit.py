@@ -71,8 +71,7 @@ def _probed(network: OpenNetwork, new: dict[str, nn.Parameter], records: Records
 
 
 def _layers_with(weights: Iterable[str], module: nn.Module) -> set[nn.Module]:
-    layers = dict(module.named_modules())
-    return {layers[name.rpartition(".")[0]] for name in weights}
+    return {module.get_submodule(name.rpartition(".")[0]) for name in weights}
 
 
 def _seen(
